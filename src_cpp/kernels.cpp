@@ -1,0 +1,37 @@
+// Compiled once for each instruction set. Everything but the table has internal linkage, and the
+// build renames xsimd's namespace, so the linker cannot mix code from different sets.
+#include "algorithm1.hpp"
+#include "certificate.hpp"
+#include "convert.hpp"
+#include "interior.hpp"
+#include "multipliers.hpp"
+#include "products.hpp"
+#include "select.hpp"
+#include "sweep.hpp"
+
+namespace shuffleprox {
+
+extern const Kernels SHUFFLEPROX_TABLE;
+constinit const Kernels SHUFFLEPROX_TABLE = {
+    .name = SHUFFLEPROX_NAME,
+    .check_csr = check_csr,
+    .compress = compress,
+    .take_dense = take_dense,
+    .take_sparse = take_sparse,
+    .multiply = multiply,
+    .accumulate = accumulate,
+    .column_sums = column_sums,
+    .row_norms = row_norms,
+    .gram = gram,
+    .permute = permute<Index>,
+    .shuffle = shuffle,
+    .scan = scan,
+    .column_gap = column_gap,
+    .count_pulls = count_pulls,
+    .select = select_rows,
+    .sweep = sweep,
+    .multipliers = multipliers,
+    .interior = interior,
+};
+
+}  // namespace shuffleprox

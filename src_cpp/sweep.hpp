@@ -1,0 +1,240 @@
+// Dual coordinate ascent inside a proximal-point loop. With v the sum of a_k x_k and centre c,
+//     w_j = clip(soft(damping_j c_j - v_j, l1) / (l2_j + damping_j))
+//     a_k <- clip(a_k + (x_k . w - y_k) / q_k),   q_k = sum of x_kj^2 / (l2_j + damping_j).
+// Here damping_j = max(strength variance_j - l2, 0). The centre follows w after each sweep. Settled
+// pieces are set aside, as in Hsieh et al. (2008).
+#pragma once
+
+#include "loss.hpp"
+#include "random.hpp"
+#include "rows.hpp"
+
+namespace shuffleprox {
+namespace {
+
+template <class Rows>
+class Sweeper {
+  public:
+    Sweeper(const Rows& rows, const Penalty& penalty, SweepJob& job)
+        : rows_(rows),
+          penalty_(penalty),
+          job_(job),
+          width_(rows.n_columns),
+          is_linear_(penalty.l1 == 0 && !penalty.low),
+          pieces_(job.n_pieces),
+          n_active_(job.n_pieces),
+          weights_(rows, job.model),
+          low_(rows, penalty.low),
+          high_(rows, penalty.high),
+          compliance_(width_),
+          before_prox_(is_linear_ ? 0 : width_),
+          damped_(count_damped()) {
+        set_up_columns();
+        for (Index k = 0; k < n_active_; ++k)
+            pieces_[k] = {job.row[k], k, job.y[k], job.low[k], job.high[k], job.dual[k], 0, 0};
+    }
+
+    void run() {
+        Random random(job_.seed);
+        double margin = infinity;
+        // The pieces set aside are not watched, so the rest must not drift on for long.
+        for (int n_sweeps = 0; n_active_ > 0 && n_sweeps < 100; ++n_sweeps) {
+            permute<Piece>(pieces_, n_active_, random.next());
+            job_.visits += static_cast<double>(n_active_);
+            const double row_gap = sweep_once(margin);
+            if (row_gap + centre_gap() <= job_.target_gap || job_.visits >= job_.max_visits) break;
+            if (n_sweeps > 0) revisit_hottest();
+            move_centre();
+        }
+        for (Index k = 0; k < n_active_; ++k) job_.dual[pieces_[k].id] = pieces_[k].dual;
+        job_.model[width_] = intercept_.weight;
+    }
+
+  private:
+    struct Piece {
+        Index row, id;
+        double y, low, high, dual;
+        double rate;  // 1 / q, found when the piece first moves
+        double gain;  // twice what its last visit added to the dual objective, roughly
+    };
+    struct Damped {
+        Index column;
+        double share;  // damping / (l2 + damping)
+        double centre, previous, weight;
+    };
+
+    bool is_damped(Index j) const { return job_.strength * job_.variance[j] > penalty_.l2; }
+    double damping(Index j) const { return job_.strength * job_.variance[j] - penalty_.l2; }
+    double* points() const { return is_linear_ ? static_cast<double*>(weights_) : before_prox_; }
+
+    template <class V>
+    ALWAYS_INLINE void apply_prox(Index j, V point) {
+        V w = soft_threshold(point, penalty_.l1 * load(&compliance_[j], point));
+        if (low_) w = clip(w, load(&low_[j], point), load(&high_[j], point));
+        store(weights_ + j, w);
+    }
+
+    Index count_damped() const {
+        Index count = 0;
+        for (Index j = 0; j < width_; ++j) count += is_damped(j);
+        return count;
+    }
+
+    void set_up_columns() {
+        double* point = points();
+        for (Index j = 0; j < width_; ++j) {
+            const double centre = weights_[j];
+            const double curvature = greater(job_.strength * job_.variance[j], penalty_.l2);
+            compliance_[j] = curvature > 1e-280 ? 1 / curvature : 0;
+            const double share = only_if(is_damped(j), 1 - penalty_.l2 * compliance_[j]);
+            point[j] = share * centre - job_.dual_sum[j] * compliance_[j];
+            if (!is_linear_) apply_prox(j, point[j]);
+            if (is_damped(j)) damped_[n_damped_++] = {j, share, centre, centre, 0};
+        }
+        const double centre = job_.model[width_];
+        intercept_compliance_ = job_.has_intercept ? 1 / job_.strength : 0;
+        intercept_ = {width_, 1, centre, centre,
+                      centre - job_.dual_sum[width_] * intercept_compliance_};
+    }
+
+    // Returns the pieces' gaps as they were at their visits. `margin` is the largest violation of
+    // the sweep before: a piece that is settled by more than that is set aside.
+    double sweep_once(double& margin) {
+        double gap = 0, violation = 0;
+        Index kept = 0;
+        for (Index k = 0; k < n_active_; ++k) {
+            look_ahead(rows_, k, n_active_, [&](Index at) { return pieces_[at].row; });
+            Piece piece = pieces_[k];
+            const auto row = rows_[piece.row];
+            const double residual = dot(row, weights_) + (intercept_.weight - piece.y);
+            const double room =
+                only_if(residual > 0, piece.high) + only_if(residual <= 0, piece.low) - piece.dual;
+            piece.gain = 0;
+            if (room != 0) {
+                gap += room * residual;
+                violation = greater(violation, std::fabs(residual));
+                ascend(piece, row, residual);
+            } else if (std::fabs(residual) > margin) {
+                job_.dual[piece.id] = piece.dual;
+                continue;
+            }
+            pieces_[kept++] = piece;
+        }
+        n_active_ = kept;
+        margin = violation;
+        return gap;
+    }
+
+    // Nearly parallel rows undo each other's steps, and so keep gaining long after the rest have
+    // settled. They get extra visits for as long as those gain more than an average one.
+    void revisit_hottest() {
+        double mean = 0;
+        for (Index k = 0; k < n_active_; ++k) mean += pieces_[k].gain;
+        mean /= static_cast<double>(n_active_);
+        Index count = n_active_;
+        for (int round = 0; round < 200 && job_.visits < job_.max_visits; ++round) {
+            Index n_hot = 0;
+            for (Index k = 0; k < count; ++k) {
+                if (!(pieces_[k].gain > (round ? 1 : 3) * mean)) continue;
+                const Piece piece = pieces_[k];
+                pieces_[k] = pieces_[n_hot];
+                pieces_[n_hot++] = piece;
+            }
+            if (n_hot < 2) return;
+            count = n_hot;
+            for (Index k = 0; k < count; ++k) {
+                look_ahead(rows_, k, count, [&](Index at) { return pieces_[at].row; });
+                Piece& piece = pieces_[k];
+                const auto row = rows_[piece.row];
+                ascend(piece, row, dot(row, weights_) + (intercept_.weight - piece.y));
+            }
+            job_.visits += static_cast<double>(count);
+        }
+    }
+
+    template <class Row>
+    ALWAYS_INLINE void ascend(Piece& piece, const Row& row, double residual) {
+        const double* compliance = compliance_;
+        if (piece.rate == 0)
+            piece.rate = 1 / greater(squared_norm(row, compliance) + intercept_compliance_, 1e-300);
+        const double next = clip(piece.dual + residual * piece.rate, piece.low, piece.high);
+        const double fall = piece.dual - next;
+        piece.dual = next;
+        piece.gain = -fall * residual;
+        intercept_.weight += fall * intercept_compliance_;
+        double* point = points();
+        if (is_linear_)
+            return row.each(
+                [=](Index j, auto x) { add_to(point + j, fall * x * load(compliance + j, x)); });
+        row.each([&](Index j, auto x) {
+            const auto moved = load(point + j, x) + fall * x * load(compliance + j, x);
+            store(point + j, moved);
+            apply_prox(j, moved);
+        });
+    }
+
+    // Estimates what the centre's pull adds to the gap.
+    double centre_gap() {
+        double gap = std::fabs(intercept_.weight - intercept_.centre);
+        gap = intercept_compliance_ > 0 ? gap * gap / intercept_compliance_ : 0;
+        double worst_force = 0, norm = 0;
+        for (Index k = 0; k < n_damped_; ++k) {
+            Damped& damped = damped_[k];
+            const Index j = damped.column;
+            damped.weight = weights_[j];
+            const double force = damping(j) * (damped.weight - damped.centre);
+            if (penalty_.l2 > 0) gap += 0.5 * force * force / penalty_.l2;
+            worst_force = greater(worst_force, std::fabs(force));
+            norm += std::fabs(damped.weight);
+        }
+        return penalty_.l2 > 0 ? gap : gap + worst_force * norm;
+    }
+
+    void move_centre() {
+        // Momentum is dropped when the last sweep pulled back against it.
+        double agreement = 0;
+        for (Index k = 0; k < n_damped_; ++k) {
+            const Damped& damped = damped_[k];
+            agreement += damping(damped.column) * (damped.weight - damped.centre) *
+                         (damped.weight - damped.previous);
+        }
+        const double momentum = agreement > 0 ? job_.momentum : 0;
+        double* point = points();
+        for (Index k = 0; k < n_damped_; ++k) {
+            const Index j = damped_[k].column;
+            point[j] += recentre(damped_[k], momentum);
+            if (!is_linear_) apply_prox(j, point[j]);
+        }
+        intercept_.weight += recentre(intercept_, 0);
+    }
+
+    static double recentre(Damped& damped, double momentum) {
+        const double centre = damped.weight + momentum * (damped.weight - damped.previous);
+        const double move = damped.share * (centre - damped.centre);
+        damped.centre = centre;
+        damped.previous = damped.weight;
+        return move;
+    }
+
+    const Rows& rows_;
+    const Penalty penalty_;
+    SweepJob& job_;
+    const Index width_;
+    const bool is_linear_;
+    Buffer<Piece> pieces_;
+    Index n_active_, n_damped_ = 0;
+    Columns<double> weights_;
+    Columns<const double> low_, high_;
+    Buffer<double> compliance_, before_prox_;
+    Buffer<Damped> damped_;
+    Damped intercept_;
+    double intercept_compliance_;
+};
+
+void sweep(const Matrix& matrix, const Penalty& penalty, SweepJob& job) {
+    with_rows(matrix,
+              [&]<class Rows>(const Rows& rows) { Sweeper<Rows>(rows, penalty, job).run(); });
+}
+
+}  // namespace
+}  // namespace shuffleprox
