@@ -1,0 +1,78 @@
+project(
+  'shuffleprox',
+  'c',
+  'cpp',
+  'cython',
+  version: '0.1.0',
+  meson_version: '>=1.3',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_lto=false'],
+)
+
+py = import('python').find_installation(pure: false)
+cpp = meson.get_compiler('cpp')
+
+xsimd = dependency('xsimd', version: '>=13', required: false)
+if not xsimd.found()
+  pythran_include = run_command(
+    py, '-c', 'import pythran; print(pythran.get_include())', check: true,
+  ).stdout().strip()
+  xsimd = declare_dependency(compile_args: ['-I' + pythran_include])
+endif
+
+is_msvc = cpp.get_argument_syntax() == 'msvc'
+instruction_sets = {'baseline': []}
+dispatch_args = []
+if host_machine.cpu_family() == 'x86_64'
+  dispatch_args += '-DSHUFFLEPROX_X86'
+  avx2 = ['-mavx2', '-mfma']
+  avx512 = avx2 + ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw']
+  instruction_sets += {
+    'avx2': is_msvc ? ['/arch:AVX2'] : avx2,
+    'avx512': is_msvc ? ['/arch:AVX512'] : avx512,
+  }
+endif
+
+# Vectorised gathers and scatters are slower than scalar loads on sparse rows.
+kernel_args = cpp.get_supported_arguments(
+  '-fno-math-errno',
+  '-ffp-contract=fast',
+  '-mtune-ctrl=^use_gather,^use_scatter',
+  '-Wno-maybe-uninitialized',  # GCC 12 reports its own AVX-512 headers
+  '-Wno-uninitialized',
+)
+kernels = []
+foreach name, flags : instruction_sets
+  kernels += static_library(
+    'kernels_' + name,
+    'src_cpp/kernels.cpp',
+    cpp_args: flags + kernel_args + [
+      '-Dxsimd=xsimd_' + name,
+      '-DSHUFFLEPROX_TABLE=' + name + '_kernels',
+      '-DSHUFFLEPROX_NAME="' + name + '"',
+    ],
+    dependencies: xsimd,
+    gnu_symbol_visibility: 'hidden',
+    # Unoptimised, the standard library's inline functions would be shared between the sets.
+    override_options: ['optimization=3'],
+  )
+endforeach
+
+py.extension_module(
+  '_core',
+  ['shuffleprox/_core.pyx', 'src_cpp/dispatch.cpp'],
+  cpp_args: dispatch_args,
+  dependencies: xsimd,
+  include_directories: 'src_cpp',
+  link_with: kernels,
+  override_options: ['cython_language=cpp'],
+  install: true,
+  subdir: 'shuffleprox',
+)
+
+install_subdir(
+  'shuffleprox',
+  install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_files: ['_core.pyx', '_kernels.pxd'],
+  exclude_directories: ['__pycache__', '_solver/__pycache__', '_data/__pycache__', '_estimators/__pycache__'],
+)

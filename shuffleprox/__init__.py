@@ -1,0 +1,47 @@
+"""Linear SVMs and quantile regression by proximal shuffling, with a certified optimum."""
+
+from pkgutil import extend_path
+
+# In a checkout this folder hides the installed one, which alone holds the compiled extension.
+__path__ = extend_path(__path__, __name__)
+
+try:
+    from shuffleprox import _core  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "shuffleprox's compiled extension is missing. In a checkout, run `pip install .` first."
+    ) from error
+
+from shuffleprox import prox, theory
+from shuffleprox._display import ConvergenceDisplay
+from shuffleprox._estimators.classifier import ShuffleSVC
+from shuffleprox._estimators.cross_validation import (
+    ShuffleL1RegressorCV,
+    ShuffleQuantileRegressorCV,
+    ShuffleSVCCV,
+)
+from shuffleprox._estimators.path import regularization_path
+from shuffleprox._estimators.regressors import ShuffleL1Regressor, ShuffleQuantileRegressor
+from shuffleprox._minimize import minimize, schedule
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceDisplay",
+    "ShuffleL1Regressor",
+    "ShuffleL1RegressorCV",
+    "ShuffleQuantileRegressor",
+    "ShuffleQuantileRegressorCV",
+    "ShuffleSVC",
+    "ShuffleSVCCV",
+    "minimize",
+    "prox",
+    "regularization_path",
+    "schedule",
+    "theory",
+]
+
+# Pickles name these classes by the public module, which stays put when the private ones move.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -1,0 +1,1 @@
+"""The training data: checks, storage, and blocks of rows here or on Dask workers."""

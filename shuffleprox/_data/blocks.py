@@ -1,0 +1,154 @@
+"""Data as blocks of rows. The solver reaches its data only through `Dataset`."""
+
+import math
+import mmap
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shuffleprox._data.rows import Rows
+from shuffleprox._typing import Array, Floats, Indices
+
+Result = TypeVar("Result")
+
+# A larger X is never copied: the solver's own copies of rows stay within a share of it.
+LARGE_BYTES = 100e6
+_COPY_SHARE = 0.1
+# A block is a few hundredths of a second of work, so that Ctrl-C is seen in time.
+_BLOCK_ENTRIES = 2**22
+_BLOCK_ROWS = 2**18
+
+
+@dataclass
+class Block:
+    """Consecutive rows from row `start` on, with their targets or class codes.
+
+    The weights have mean 1 over the whole data. None stands for all ones.
+    """
+
+    rows: Rows
+    y: Array
+    weight: Floats | None
+    start: int = 0
+    # What the problems that share this block have worked out about it.
+    cache: dict[str, Any] = field(default_factory=dict)
+
+    def weights_at(self, chosen: Indices | slice) -> Floats | None:
+        return None if self.weight is None else self.weight[chosen]
+
+    def between(self, start: int, stop: int) -> "Block":
+        part = slice(start, stop)
+        return Block(self.rows.between(start, stop), self.y[part], self.weights_at(part), start)
+
+    def take(self, chosen: Indices) -> "Block":
+        return Block(self.rows.take(chosen), self.y[chosen], self.weights_at(chosen))
+
+    @staticmethod
+    def stack(parts: Sequence["Block"]) -> "Block":
+        if len(parts) == 1:
+            return parts[0]
+        weights = [part.weight for part in parts if part.weight is not None]
+        return Block(
+            Rows.stack([part.rows for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate(weights) if weights else None,
+        )
+
+
+def merge(first: Any, second: Any) -> Any:
+    """Add two blocks' results: plain tuples item by item, anything else with +."""
+    if type(first) is tuple:
+        return tuple(map(merge, first, second))
+    return first + second
+
+
+class Dataset(ABC):
+    """Blocks of rows, and ways to run a function on them wherever they are."""
+
+    n_rows: int
+    n_columns: int
+    n_weighted: int  # rows of positive weight
+    is_sparse: bool
+    starts: list[int]  # each block's first row
+    copy_budget: float  # bytes of rows that one problem may hold in this process
+    whole: Block | None = None  # all the rows, if this process can address them
+    in_memory: bool = False  # whether reading `whole` in a random order is cheap
+
+    @abstractmethod
+    def fold(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Merge `function(block, *args)` over the blocks."""
+
+    @abstractmethod
+    def fold_states(
+        self,
+        function: Callable[..., Any],
+        states: list[Any],
+        *args: Any,
+        own: Sequence[Any] | None = None,
+        reads_rows: bool = True,
+    ) -> Any:
+        """Merge `function(block, state, *args)`, which may change its block's state.
+
+        The block's item of `own`, if given, follows the arguments. Unless `reads_rows` is set,
+        the function takes no block.
+        """
+
+    @abstractmethod
+    def chain(
+        self, function: Callable[..., Result], order: Indices, value: Result, *args: Any
+    ) -> Result:
+        """Apply `value = function(block, value, *args)` to the blocks in the given order."""
+
+
+class LocalDataset(Dataset):
+    """An array, a CSR matrix or a memory map, as views of itself."""
+
+    def __init__(self, whole: Block, compress: bool = False) -> None:
+        nbytes = whole.rows.nbytes
+        is_large = nbytes > LARGE_BYTES
+        self.copy_budget = _COPY_SHARE * nbytes if is_large else math.inf
+        if compress and (rows := whole.rows.compressed(1.2 * self.copy_budget)) is not whole.rows:
+            whole = Block(rows, whole.y, whole.weight)
+            self.copy_budget /= 2
+        self.whole = whole
+        rows, weight = whole.rows, whole.weight
+        self.n_rows, self.n_columns, self.is_sparse = rows.n_rows, rows.n_columns, rows.is_sparse
+        self.n_weighted = rows.n_rows if weight is None else int(np.count_nonzero(weight))
+        self.in_memory = not (is_large and _is_mapped(rows.values))
+        spans = list(rows.spans(max(_BLOCK_ENTRIES, 16 * rows.n_columns), _BLOCK_ROWS))
+        self.starts = [start for start, _ in spans]
+        self.blocks = [whole] if len(spans) == 1 else [whole.between(*span) for span in spans]
+
+    def fold(self, function: Callable[..., Any], *args: Any) -> Any:
+        return reduce(merge, (function(block, *args) for block in self.blocks))
+
+    def fold_states(
+        self,
+        function: Callable[..., Any],
+        states: list[Any],
+        *args: Any,
+        own: Sequence[Any] | None = None,
+        reads_rows: bool = True,
+    ) -> Any:
+        results = (
+            function(*[block][:reads_rows], state, *args, *(own[k : k + 1] if own else ()))
+            for k, (block, state) in enumerate(zip(self.blocks, states, strict=True))
+        )
+        return reduce(merge, results)
+
+    def chain(
+        self, function: Callable[..., Result], order: Indices, value: Result, *args: Any
+    ) -> Result:
+        for number in order:
+            value = function(self.blocks[number], value, *args)
+        return value
+
+
+def _is_mapped(array: Any) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)

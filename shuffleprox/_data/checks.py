@@ -1,0 +1,146 @@
+"""Turns arrays as users hold them into what the kernels read, and never changes the originals."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array, column_or_1d
+
+from shuffleprox import _core
+from shuffleprox._data.moments import MAX_MAGNITUDE
+from shuffleprox._data.rows import Rows
+from shuffleprox._typing import Array, Floats
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_CSR_DUPLICATES = 1
+_CSR_FAULTS = {
+    2: "its indptr must not decrease, and must stay within its data and indices",
+    3: "it has an index that is negative or beyond its shape",
+}
+_TRANSPOSED_ENTRIES = 2**15
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def check_rows(X: Any) -> Rows:
+    """X without a copy where possible. NaN and infinity are left to the first pass over it."""
+    _refuse_masked(X, "X")
+    if not sp.issparse(X) and not (
+        isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype in _FLOATS
+    ):
+        X = check_array(
+            X, accept_sparse=True, dtype=_FLOATS, ensure_all_finite=False, input_name="X"
+        )
+    return _check_sparse(X) if sp.issparse(X) else Rows.of(_c_ordered(np.asarray(X)))
+
+
+def _refuse_masked(values: Any, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"Input {name} has masked values. Drop or impute them first.")
+
+
+def _c_ordered(X: Array) -> Array:
+    if X.flags.c_contiguous and X.flags.aligned:
+        return X
+    # In pieces that stay in the cache, which NumPy does not arrange by itself.
+    out = np.empty(X.shape, X.dtype)
+    size = max(_TRANSPOSED_ENTRIES // X.shape[1], 64)
+    for start in range(0, len(X), size):
+        out[start : start + size] = X[start : start + size]
+    return out
+
+
+def _check_sparse(X: Any) -> Rows:
+    # SciPy's conversions trust the indices, and some of them sort the arrays in place.
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must have two dimensions, with rows and columns; got {X.shape}.")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
+    if X.format == "csc":
+        X = _check_compressed(X, X.shape[::-1]).matrix().T.tocsr()
+    elif X.format == "bsr":
+        X = X.copy()
+        X.check_format()
+        X = X.tocsr()
+    elif X.format != "csr":
+        X = X.tocoo(copy=False)
+        X = sp.coo_array((_as_float(X.data), X.coords), shape=X.shape).tocsr()
+    return _check_compressed(X, X.shape)
+
+
+def _as_float(values: Array) -> Array:
+    return np.require(values, values.dtype if values.dtype in _FLOATS else np.float64, "CA")
+
+
+def _check_compressed(X: Any, shape: tuple[int, int]) -> Rows:
+    parts = (X.data, X.indices, X.indptr)
+    fault = None
+    if any(part.ndim != 1 for part in parts) or len(X.indptr) != shape[0] + 1:
+        fault = f"it needs flat arrays and an indptr of length {shape[0] + 1}"
+    elif X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
+        fault = "its indices and indptr must be integers"
+    elif X.indptr[0] != 0 or len(X.data) != len(X.indices):
+        fault = "its indptr must start at 0, and its data and indices must have one length"
+    else:
+        index_type = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+        indices, indptr = (np.require(part, index_type, "CA") for part in parts[1:])
+        rows = Rows(_as_float(X.data), indices, indptr, *shape)
+        status = _core.check_csr(rows)
+        fault = _CSR_FAULTS.get(status)
+    if fault is not None:
+        raise ValueError(f"X is a malformed {X.format.upper()} matrix: {fault}.")
+    if status != _CSR_DUPLICATES:
+        return rows
+    summed = rows.matrix().copy()
+    summed.sum_duplicates()
+    return Rows.of(summed)
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: "
+            f"X has {n_rows} rows and {name} has {length}."
+        )
+
+
+def check_y(y: Any) -> Array:
+    """y as a flat array of any dtype."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    _refuse_masked(y, "y")
+    return y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+
+
+def check_numbers(values: Array, name: str) -> Floats:
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {values.dtype}.")
+    try:
+        numbers = np.require(values, np.float64, "CA")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+    if len(numbers) and not max(-numbers.min(), numbers.max()) <= MAX_MAGNITUDE:
+        if np.isnan(numbers).any():
+            raise ValueError(f"Input {name} contains NaN.")
+        raise ValueError(
+            f"Input {name} contains infinity or a value beyond the limit of {MAX_MAGNITUDE:g}."
+        )
+    return numbers
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    _refuse_masked(sample_weight, "sample_weight")
+    weight = np.asarray(sample_weight)
+    if weight.ndim == 0:
+        weight = np.full(n_rows, weight)
+    if weight.ndim != 1:
+        raise ValueError(f"sample_weight must be a number or 1-D; got shape {weight.shape}.")
+    check_length("sample_weight", len(weight), n_rows)
+    weight = check_numbers(weight, "sample_weight")
+    if weight.min() < 0:
+        raise ValueError("Negative values in sample_weight: weights must be 0 or more.")
+    return weight

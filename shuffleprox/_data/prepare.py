@@ -1,0 +1,37 @@
+"""From the arguments of `fit` to a data set."""
+
+from typing import Any
+
+from shuffleprox._data.blocks import Dataset, LocalDataset
+from shuffleprox._data.checks import (
+    check_length,
+    check_numbers,
+    check_rows,
+    check_weights,
+    check_y,
+    is_dask,
+)
+from shuffleprox._data.labels import ClassWeight, Encoding, Tally, encode, find_labels
+
+
+def prepare(
+    X: Any, y: Any, sample_weight: Any, has_labels: bool, class_weight: ClassWeight, compress: bool
+) -> tuple[Dataset, Encoding]:
+    """`compress` allows a dense array that is mostly zeros to be solved as CSR."""
+    data: Dataset
+    if is_dask(X):
+        from shuffleprox._data.distributed import DaskDataset
+
+        data = DaskDataset(X, y, sample_weight, has_labels, class_weight)
+        encoding = data.encoding
+    else:
+        rows, y = check_rows(X), check_y(y)
+        check_length("y", len(y), rows.n_rows)
+        weight = check_weights(sample_weight, rows.n_rows)
+        labels = find_labels(y) if has_labels else None
+        y = check_numbers(y, "y") if labels is None else encode(y, labels)
+        encoding = Encoding.of(Tally.of(labels, y, weight), class_weight, rows.n_rows)
+        data = LocalDataset(encoding.block(rows, y, weight), compress)
+    if encoding.n_weighted == 0:
+        raise ValueError("Every row has weight zero: at least one weight must be positive.")
+    return data, encoding

@@ -1,0 +1,153 @@
+"""The linear support vector classifier."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from shuffleprox._data.checks import check_y
+from shuffleprox._data.labels import Encoding, find_labels
+from shuffleprox._estimators.base import MAX_ITER, ShuffleModel
+from shuffleprox._estimators.docstrings import with_shared_docs
+from shuffleprox._problem import HINGE, Task
+from shuffleprox._typing import Array, Floats
+
+
+def _squeeze(scores: Floats) -> Floats:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _choose(classes: Array, scores: Floats) -> Array:
+    if scores.shape[1] == 1:
+        return classes.take((scores[:, 0] > 0).view(np.uint8))
+    return classes.take(scores.argmax(axis=1))
+
+
+class HingeModel(ClassifierMixin, ShuffleModel):
+    """The hinge loss, one class against the rest."""
+
+    _has_labels = True
+    _strength_name = "C"
+
+    def _tasks(self, encoding: Encoding) -> tuple[list[Task], Array]:
+        assert encoding.labels is not None
+        codes = np.flatnonzero(encoding.is_present)
+        if len(codes) < 2:
+            raise ValueError(
+                "A classifier needs at least 2 classes with positive weight, but y has only one "
+                f"class: {encoding.labels[codes].tolist()}."
+            )
+        positives = codes[1:] if len(codes) == 2 else codes
+        return [Task(HINGE, code) for code in positives.tolist()], encoding.labels[codes]
+
+    def _alpha(self, strength: float, total_weight: float) -> float:
+        return 1 / strength / total_weight
+
+    def decision_function(self, X: Any) -> Any:
+        """Each row's score: one for two classes, positive for `classes_[1]`; else one a class."""
+        return self._predict(X, _squeeze)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's class. A Dask collection gives a lazy Dask array."""
+        return self._predict(X, partial(_choose, getattr(self, "classes_", np.empty(0))))
+
+
+@with_shared_docs
+class ShuffleSVC(HingeModel):
+    """A linear support vector classifier that ends at a certified optimum.
+
+    It minimises the weighted mean hinge loss plus
+    `(l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2) / (C S)`, where S is the sum of the weights.
+    For two classes and `l1_ratio=0` that is the problem of `SVC(kernel="linear")`. More classes
+    are fitted one against the rest.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty's strength.
+    l1_ratio : float, default=0.0
+        The share of L1 in the penalty.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weights of each class's rows. "balanced" gives each class the same total.
+    tol : float or None, default=1e-4
+    <tol>
+    <solver>
+    <single>
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights, in the data's own units.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts.
+    classes_ : ndarray
+        The labels that have any weight, sorted.
+    <fitted>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from shuffleprox import ShuffleSVC
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = ShuffleSVC(shuffle="rr").fit(X, y)
+    >>> print(f"{model.objective_[0]:.4f}", model.dual_gap_[0] <= 1e-4 * model.objective_[0])
+    0.0859 True
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        tol: float | None = 1e-4,
+        shuffle: str = "rr",
+        max_iter: int = MAX_ITER,
+        learning_rate: str = "linear",
+        eta0: float | str = "auto",
+        precondition: bool = True,
+        iterate: str = "last",
+        positive: bool = False,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        verbose: int = 0,
+        record_history: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Continue Algorithm 1 with one pass over a batch.
+
+        The penalty is that of `fit` on all the rows seen so far, repeats included. A batch that
+        is refused leaves the model as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`, but held in memory.
+        classes : array-like, default=None
+            Every label that the stream will hold. Needed at the first call.
+
+        Returns
+        -------
+        self
+        """
+        known = getattr(self, "classes_", None)
+        labels = known if classes is None else find_labels(check_y(classes))
+        if labels is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if known is not None and not np.array_equal(labels, known):
+            raise ValueError(f"classes={labels} is not the same as on the last call: {known}.")
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                f"class_weight={self.class_weight!r} needs all the rows at once. "
+                "Give partial_fit a dict of weights or None."
+            )
+        y = check_y(y)
+        if unknown := set(find_labels(y).tolist()) - set(labels.tolist()):
+            raise ValueError(f"y has labels that are not in classes: {sorted(unknown)}.")
+        return self._partial_fit(X, y, sample_weight, labels)

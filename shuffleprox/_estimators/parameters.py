@@ -1,0 +1,174 @@
+"""Checks the estimators' parameters, and turns them into what the solver takes."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from shuffleprox._orders import ORDERS, SCHEDULES
+from shuffleprox._solver.problem import Settings
+from shuffleprox._typing import Floats
+
+Rule = tuple[Callable[[Any], bool], str]
+
+
+def is_number(value: Any) -> bool:
+    is_real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    return is_real and math.isfinite(value)
+
+
+def is_integer(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+
+
+def _is_positive(value: Any) -> bool:
+    return is_number(value) and value > 0
+
+
+def _is_non_negative(value: Any) -> bool:
+    return is_number(value) and value >= 0
+
+
+def _is_level(value: Any) -> bool:
+    return is_number(value) and 0 < value < 1
+
+
+def _is_list_of(value: Any, test: Callable[[Any], bool]) -> bool:
+    is_flat = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+    return is_flat and len(value) > 0 and all(map(test, value))
+
+
+def _one_of(*options: str) -> Rule:
+    return (
+        lambda value: isinstance(value, str) and value in options,
+        "one of " + ", ".join(map(repr, options)),
+    )
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_non_negative, value.values()))
+    return value is None or (isinstance(value, str) and value == "balanced")
+
+
+_FLAG: Rule = (lambda value: isinstance(value, bool | np.bool_), "True or False")
+_NON_NEGATIVE: Rule = (_is_non_negative, "a finite number of 0 or more")
+
+RULES: dict[str, Rule] = {
+    "C": (_is_positive, "a finite number above 0"),
+    "Cs": (
+        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_positive),
+        "a count of 1 or more, or a list of finite numbers above 0",
+    ),
+    "alpha": _NON_NEGATIVE,
+    "alphas": (
+        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_non_negative),
+        "a count of 1 or more, or a list of finite numbers of 0 or more",
+    ),
+    "epsilon": _NON_NEGATIVE,
+    "quantile": (
+        lambda value: _is_level(value) or _is_list_of(value, _is_level),
+        "a number strictly between 0 and 1, or a list of such numbers",
+    ),
+    "l1_ratio": (lambda value: is_number(value) and 0 <= value <= 1, "a number from 0 to 1"),
+    "class_weight": (_is_class_weight, "None, 'balanced' or a dict of weights of 0 or more"),
+    "shuffle": _one_of(*ORDERS),
+    "tol": (
+        lambda value: value is None or _is_non_negative(value),
+        "None or a number of 0 or more",
+    ),
+    "max_iter": (lambda value: is_integer(value) and value >= 1, "an integer of 1 or more"),
+    "learning_rate": _one_of(*SCHEDULES),
+    "eta0": (
+        lambda value: value == "auto" if isinstance(value, str) else _is_positive(value),
+        "'auto' or a finite number above 0",
+    ),
+    "iterate": _one_of("last", "suffix", "average"),
+    "n_jobs": (
+        lambda value: value is None or (is_integer(value) and value != 0),
+        "None or an integer other than 0",
+    ),
+    "random_state": (
+        lambda value: (
+            value is None
+            or (is_integer(value) and 0 <= value < 2**32)
+            or isinstance(value, np.random.RandomState | np.random.Generator)
+        ),
+        "None, an integer from 0 to 2**32 - 1, a RandomState or a Generator",
+    ),
+    "verbose": (
+        lambda value: isinstance(value, Integral | np.bool_) and value >= 0,
+        "an integer of 0 or more",
+    ),
+    "precondition": _FLAG,
+    "positive": _FLAG,
+    "fit_intercept": _FLAG,
+    "warm_start": _FLAG,
+    "record_history": _FLAG,
+    "refit": _FLAG,
+}
+
+
+def check_parameter(name: str, value: Any, owner: str, rule: str | None = None) -> None:
+    test, allowed = RULES[rule or name]
+    if not test(value):
+        raise ValueError(
+            f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."
+        )
+
+
+def check_parameters(estimator: Any) -> None:
+    for name, value in vars(estimator).items():
+        if name in RULES and not RULES[name][0](value):
+            check_parameter(name, value, type(estimator).__name__)
+
+
+def draw_seed(random_state: Any) -> int:
+    if is_integer(random_state):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def make_settings(estimator: Any) -> Settings:
+    return Settings(
+        estimator.shuffle,
+        None if estimator.tol is None else float(estimator.tol),
+        int(estimator.max_iter),
+        estimator.learning_rate,
+        None if isinstance(estimator.eta0, str) else float(estimator.eta0),
+        bool(estimator.precondition),
+        estimator.iterate,
+        draw_seed(estimator.random_state),
+    )
+
+
+def make_bounds(estimator: Any, n_columns: int) -> tuple[Floats | None, Floats | None]:
+    """The lowest and highest value of each weight, or None twice."""
+    bounds = estimator.bounds
+    if bounds is None and not estimator.positive:
+        return None, None
+    low, high = np.full(n_columns, -np.inf), np.full(n_columns, np.inf)
+    if bounds is not None:
+        try:
+            for limit, given in zip((low, high), bounds, strict=True):
+                if given is not None:
+                    values = np.asarray(given, dtype=float)
+                    limit[:] = values.reshape(n_columns) if values.ndim else values
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The 'bounds' parameter must be None or a pair (low, high), each None, a number "
+                f"or one number for each of the {n_columns} features. Got {bounds!r} instead."
+            ) from error
+    if estimator.positive:
+        np.maximum(low, 0.0, out=low)
+    if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
+        raise ValueError(
+            "The 'bounds' parameter must leave each weight a finite value: low <= high with no NaN, "
+            f"and high >= 0 if positive=True. Got {bounds!r} instead."
+        )
+    return (low, high) if np.isfinite([low, high]).any() else (None, None)

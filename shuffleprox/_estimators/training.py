@@ -1,0 +1,113 @@
+"""One training set, checked and preconditioned once, for any number of problems and penalties."""
+
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from joblib import effective_n_jobs
+from sklearn.exceptions import ConvergenceWarning
+
+from shuffleprox._data.prepare import prepare
+from shuffleprox._estimators.monitor import Monitor
+from shuffleprox._estimators.parameters import make_bounds, make_settings
+from shuffleprox._estimators.threads import run_all, single_threaded_blas
+from shuffleprox._problem import Penalty
+from shuffleprox._solver.design import Design
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.solve import Solution, make_design, solve_path
+from shuffleprox._typing import Floats
+
+if TYPE_CHECKING:
+    from shuffleprox._estimators.base import ShuffleModel
+
+# With more rows * columns^2 than this, one call to BLAS may outlast a Ctrl-C.
+_LONG_CALL_FLOPS = 1e10
+
+
+class Training:
+    def __init__(
+        self,
+        estimator: "ShuffleModel",
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        cancelled: threading.Event | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.settings = make_settings(estimator)
+        self.data, self.encoding = prepare(
+            X,
+            y,
+            sample_weight,
+            estimator._has_labels,
+            getattr(estimator, "class_weight", None),
+            compress=self.settings.tol is not None,
+        )
+        self.tasks, self.classes = estimator._tasks(self.encoding)
+        self.bounds = make_bounds(estimator, self.data.n_columns)
+        self.cancelled = cancelled or threading.Event()
+        self._design: Design | None = None
+
+    def penalty(self, strength: float) -> Penalty:
+        """The penalty for one value of the estimator's C or alpha."""
+        return self.estimator._penalty(strength, self.encoding.total_weight, self.bounds)
+
+    def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        n_jobs, data = self.estimator.n_jobs, self.data
+        n_threads = 1 if n_jobs is None else min(effective_n_jobs(n_jobs), len(jobs))
+        if n_threads == 1:
+            width = data.n_columns
+            n_threads = int(data.n_rows * width * min(width, data.n_rows) > _LONG_CALL_FLOPS)
+        with single_threaded_blas():
+            return run_all(jobs, n_threads, self.cancelled)
+
+    def design(self, penalty: Penalty) -> Design:
+        if self._design is None:
+            arguments = (self.data, bool(self.estimator.fit_intercept), penalty, self.settings)
+            (self._design,) = self.run([partial(make_design, *arguments)])
+        return self._design
+
+    def solve(
+        self,
+        strengths: Sequence[float],
+        starts: Floats | None = None,
+        monitor: Monitor | None = None,
+    ) -> list[list[Solution]]:
+        """For each strength in turn, each problem's solution."""
+        penalties = [self.penalty(strength) for strength in strengths]
+        design = self.design(penalties[0])
+
+        def solve_task(number: int) -> list[Solution]:
+            watcher = None if monitor is None else monitor.watcher(number)
+            progress = Progress(self.settings.max_iter, self.cancelled, watcher)
+            progress.stopped = monitor is not None and monitor.is_stopped
+            start = None if starts is None else starts[number]
+            task = self.tasks[number]
+            return list(solve_path(design, task, penalties, self.settings, progress, start))
+
+        paths = self.run([partial(solve_task, number) for number in range(len(self.tasks))])
+        points = [list(solutions) for solutions in zip(*paths, strict=True)]
+        for penalty, solutions in zip(penalties, points, strict=True):
+            self._warn_if_short(penalty, solutions)
+        return points
+
+    def _warn_if_short(self, penalty: Penalty, solutions: list[Solution]) -> None:
+        short = [solution for solution in solutions if not solution.converged]
+        if not short:
+            return
+        worst = max(short, key=lambda solution: solution.gap)
+        if worst.passes > self.settings.max_iter - 3:
+            cause, advice = f"reached max_iter={self.settings.max_iter}", "Raise max_iter or tol"
+        else:
+            cause, advice = "could make no more progress", "Raise tol"
+        if penalty.l1 == penalty.l2 == 0:
+            advice += ", or set alpha > 0, which matters most with about as many columns as rows"
+        warnings.warn(
+            f"{type(self.estimator).__name__} {cause} with a duality gap of {worst.gap:.3g} on an "
+            f"objective of {worst.objective:.6g}, short of tol={self.settings.tol:g}. "
+            f"The best model found is returned. {advice}.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,1 @@
+"""The solver stages. They know nothing of scikit-learn or of labels."""

@@ -1,0 +1,169 @@
+"""What the problems on one X share: its statistics, a sample of its rows, and its frames."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shuffleprox._data.blocks import Block, Dataset
+from shuffleprox._data.moments import Moments, measure, sample
+from shuffleprox._data.rows import SPARSE_DENSITY, Rows
+from shuffleprox._solver.frame import Frame
+from shuffleprox._solver.whitening import whiten, whiten_with_ridge
+from shuffleprox._typing import Floats
+
+# Whitening costs d^2 a row and d^3 once.
+MAX_WHITENED_COLUMNS = 1024
+NARROW_COLUMNS = 200
+_SAMPLE_BYTES = 32e6
+
+
+class Columns:
+    """The frames that a set of moments gives."""
+
+    def __init__(self, moments: Moments, fit_intercept: bool, is_sparse: bool) -> None:
+        self.moments, self.fit_intercept, self.is_sparse = moments, fit_intercept, is_sparse
+        variance, squared_mean = moments.variance(), moments.mean**2
+        shift = origin = None
+        if fit_intercept:
+            # Centring fills a sparse column, so it is for columns whose mean matters.
+            offset = np.flatnonzero(4 * squared_mean > variance)
+            if 4 * len(offset) < len(variance):
+                offset = offset[squared_mean[offset] > 30 * variance[offset]]
+            if len(offset):
+                shift = np.zeros(len(variance))
+                shift[offset] = moments.mean[offset]
+                # Huge offsets would drown the certificate's sums in rounding error.
+                if ((squared_mean > 1e6 * variance) & (variance > 0)).any():
+                    origin = shift
+        second_moment = np.add(variance, squared_mean, out=squared_mean)
+        framed = second_moment if shift is None else np.where(shift, variance, second_moment)
+        self.plain = Frame(framed, shift, origin)
+        self.origin = origin
+        self.size = np.sqrt(second_moment if origin is None else framed, out=variance)
+
+    def rotate(
+        self,
+        moments: Moments,
+        ridge: float,
+        remeasure: Callable[[Floats | None, Floats], Floats] | None = None,
+    ) -> Frame:
+        """The frame that whitens rows with these full moments."""
+        mean, covariance = moments.mean, moments.scatter / moments.weight
+        if not self.fit_intercept:
+            covariance += mean[:, None] * mean
+        live = np.flatnonzero(covariance.diagonal() > 0)
+        if len(live) == 0:
+            return self.plain
+
+        def widen(matrix: Floats) -> Floats:
+            if len(live) == len(mean):
+                return matrix
+            wide = np.zeros((len(mean), matrix.shape[1]))
+            wide[live] = matrix
+            return wide
+
+        shift = self.plain.shift
+        if self.fit_intercept and not self.is_sparse and self.origin is None:
+            shift = mean
+        if len(live) < len(mean):
+            covariance = covariance[np.ix_(live, live)]
+        if ridge > 0:
+            found = whiten_with_ridge(covariance, ridge)
+        else:
+            size = np.sqrt(covariance.diagonal() + mean[live] ** 2)
+            found = whiten(
+                covariance, size, remeasure and (lambda along: remeasure(shift, widen(along)))
+            )
+        basis, offset = widen(found.basis), None
+        if self.fit_intercept and shift is not mean:
+            offset = (mean if shift is None else mean - shift) @ basis
+        return Frame(
+            found.variance,
+            shift,
+            self.origin,
+            basis=basis,
+            inverse=widen(found.inverse.T).T,
+            offset=offset,
+            l2_scale=found.l2_scale,
+            condition=found.condition,
+        )
+
+
+class Design:
+    """One pass over the data gives the moments and the sample; the rest is made on demand."""
+
+    def __init__(self, data: Dataset, fit_intercept: bool, whitening_likely: bool) -> None:
+        self.data, self.fit_intercept = data, fit_intercept
+        n, d = data.n_weighted, data.n_columns
+        self.can_rotate = d <= min(MAX_WHITENED_COLUMNS, max(n, 64))
+        # On wide data Algorithm 1 gains little, and the sample serves mostly to measure y.
+        wanted = max(1000, 6 * math.sqrt(n * d) * (d <= NARROW_COLUMNS))
+        share = min(wanted / n, 1.0)
+        bytes_a_row = min(_SAMPLE_BYTES, data.copy_budget / 3) / data.n_rows
+        full = whitening_likely and self.can_rotate
+        moments, parts, n_entries, squared_weight = data.fold(_survey, full, share, bytes_a_row)
+        self.columns = Columns(moments, fit_intercept, data.is_sparse)
+        self.sample = Block.stack(parts)
+        if self.sample.weight is not None:
+            self.sample.weight /= self.sample.weight.mean()
+        self.row_size = max(n_entries / data.n_rows, 1.0)
+        self.weight_rms = math.sqrt(squared_weight / data.n_rows)
+        self.is_mostly_zero = self.row_size < SPARSE_DENSITY * d
+        self._made: dict[Any, Any] = {}
+        self._lock = threading.RLock()
+
+    def shared(self, key: Any, make: Callable[[], Any]) -> Any:
+        """What `make` returns, made once for all the threads."""
+        with self._lock:
+            if key not in self._made:
+                self._made[key] = make()
+            return self._made[key]
+
+    def rotated(self, ridge: float, sampled: bool = False) -> Frame:
+        """The frame that whitens all the rows, or the sample.
+
+        One made for any positive ridge is exact for all the others.
+        """
+        sampled = sampled and self.sample.rows.n_rows < self.data.n_weighted
+        return self.shared(("rotated", ridge > 0, sampled), partial(self._rotate, ridge, sampled))
+
+    def _rotate(self, ridge: float, sampled: bool) -> Frame:
+        if sampled:
+            return self.columns.rotate(measure(self.sample, True), ridge)
+        moments = self.columns.moments
+        if not moments.is_full:
+            moments = self.data.fold(measure, True)
+        return self.columns.rotate(moments, ridge, self._covariance_along)
+
+    def _covariance_along(self, shift: Floats | None, directions: Floats) -> Floats:
+        frame = Frame(np.ones(directions.shape[1]), shift, basis=directions)
+        moments = self.data.fold(_measure_in_frame, frame)
+        covariance = moments.scatter / moments.weight
+        return covariance if self.fit_intercept else covariance + np.outer(*[moments.mean] * 2)
+
+
+def _survey(
+    block: Block, full: bool, share: float, bytes_a_row: float
+) -> tuple[Moments, list[Block], int, float]:
+    rows, weight = block.rows, block.weight
+    copied_bytes = 1 + rows.n_entries * (12 if rows.is_sparse else 8) + 24 * rows.n_rows
+    share = min(share, bytes_a_row * rows.n_rows / copied_bytes)
+    squared_weight = rows.n_rows if weight is None else weight @ weight
+    return measure(block, full), [sample(block, share)], rows.n_entries, float(squared_weight)
+
+
+def _measure_in_frame(block: Block, frame: Frame) -> Moments:
+    width = len(frame.variance)
+    total = Moments(0.0, np.zeros(width), np.zeros((width, width)))
+    size = max(2**18 // width, 1)
+    for start in range(0, block.rows.n_rows, size):
+        chosen = np.arange(start, min(start + size, block.rows.n_rows))
+        if block.weight is not None:
+            chosen = chosen[block.weight[chosen] > 0]
+        rows: Rows = frame.take(block.rows, chosen)
+        total += measure(Block(rows, block.y[chosen], block.weights_at(chosen)), True)
+    return total

@@ -1,0 +1,49 @@
+"""Where y lies and how widely it varies, in terms that a few huge values cannot move."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox._data.rows import spread_sample
+from shuffleprox._problem import Targets
+from shuffleprox._typing import Floats
+
+_MAX_VALUES = 1024
+
+
+class Scale(NamedTuple):
+    centre: float  # about the best constant prediction
+    spread: float  # 0 for a constant y, and for labels
+    unit: float  # the size of the predictions' moves; always positive
+
+
+def _quantile(values: Floats, weight: Floats | None, level: float) -> float:
+    if weight is None:
+        rank = min(int(level * len(values)), len(values) - 1)
+        return float(np.partition(values, rank)[rank])
+    order = np.argsort(values)
+    cumulative = np.cumsum(weight[order])
+    return float(values[order[np.searchsorted(cumulative[:-1], level * cumulative[-1], "right")]])
+
+
+def measure_scale(targets: Targets, fit_intercept: bool) -> Scale:
+    """The spread is the median of the non-zero distances from the median, times their share."""
+    if targets.loss.one_sided:
+        return Scale(0.0, 0.0, 1.0)
+    y, weight = targets.y, targets.weight
+    if len(y) > _MAX_VALUES and weight is None:
+        y = y[spread_sample(len(y), _MAX_VALUES)]
+    median = _quantile(y, weight, 0.5)
+    distance = np.abs(y - median)
+    differs = distance > 0
+    spread = 0.0
+    if differs.any():
+        share = float(np.average(differs, weights=weight))
+        spread = share * _quantile(
+            distance[differs], None if weight is None else weight[differs], 0.5
+        )
+    if not fit_intercept:
+        return Scale(0.0, spread, spread + abs(median) or 1.0)
+    level = targets.loss.quantile
+    centre = median if level == 0.5 else _quantile(y, weight, level)
+    return Scale(centre, spread, spread or abs(median) or 1.0)

@@ -1,0 +1,287 @@
+"""Algorithm 1 of Liu and Zhou (2025) on blocks of rows, with an automatic metric and step."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox import _core
+from shuffleprox._data.blocks import LARGE_BYTES, Block, Dataset
+from shuffleprox._data.moments import Moments
+from shuffleprox._data.rows import Rows
+from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
+from shuffleprox._problem import Loss, Penalty, Targets, Task
+from shuffleprox._solver.certificate import subgradient_sum
+from shuffleprox._solver.frame import Frame
+from shuffleprox._solver.problem import Problem, Settings
+from shuffleprox._solver.progress import Progress
+from shuffleprox._typing import Floats, Indices
+
+# The work of one call to the kernel, or the size of one whitened copy of rows.
+_CALL_ENTRIES = 2**24
+_CALL_STEPS = 2**16
+_COPIED_ENTRIES = 2**19
+_EXPONENT_BITS = np.int64(0x7FF << 52)
+
+
+class Geometry(NamedTuple):
+    """The frame of a run and the metric in it, which multiplies each coordinate's step."""
+
+    frame: Frame
+    metric: Floats | None
+    has_intercept: bool
+    squared_norm: float  # the mean over rows, in the metric
+    dimension: float  # the number of coordinates that matter
+
+    @classmethod
+    def preconditioned(
+        cls, frame: Frame, penalty: Penalty, unit: float, has_intercept: bool
+    ) -> "Geometry":
+        metric, squared_norm = None, float(frame.variance.sum())
+        if frame.basis is None or penalty.l2 > 0:
+            # The objective's curvature, were the residuals spread smoothly over one unit.
+            curvature = frame.variance + (unit * frame.penalty(penalty).curvature + penalty.l1**2)
+            curvature[curvature < 1e-280] = 1.0
+            # Powers of two keep the lazy prox on sparse rows exact and cheap.
+            metric = np.divide(math.sqrt(2), curvature, out=curvature)
+            metric.view(np.int64)[:] &= _EXPONENT_BITS
+            squared_norm = float(metric @ frame.variance)
+            if (metric == 1).all():
+                metric = None
+        squared_norm += has_intercept
+        return cls(frame, metric, has_intercept, squared_norm, squared_norm)
+
+    @classmethod
+    def unchanged(cls, moments: Moments, has_intercept: bool) -> "Geometry":
+        """The user's own coordinates."""
+        second_moment = moments.variance() + moments.mean**2
+        squared_norm = float(second_moment.sum()) + has_intercept
+        dimension = int(np.count_nonzero(second_moment)) + has_intercept
+        return cls(Frame(second_moment), None, has_intercept, squared_norm, dimension)
+
+    def step_unit(self, loss: Loss, unit: float, averaged: bool) -> float:
+        """An estimate of D / G: the distance to go over the size of a subgradient."""
+        if not self.squared_norm:
+            return 1.0
+        slope = 1.0 if loss.one_sided else math.sqrt(-loss.low * loss.high)
+        # The mean of all the rows' subgradients is no longer than one coordinate is wide.
+        spread = self.dimension if averaged else math.sqrt(self.dimension)
+        return 2 * unit * spread / (self.squared_norm * slope)
+
+
+@dataclass
+class Iterate:
+    """Where a run stands, in its frame."""
+
+    model: Floats
+    n_steps: int = 0
+    total: Floats | None = None  # the sum of the last `n_summed` iterates
+    n_summed: int = 0
+
+    def restart_sum(self) -> None:
+        self.total, self.n_summed = np.zeros_like(self.model), 0
+
+    def result(self) -> Floats:
+        return self.model if self.total is None else self.total / self.n_summed
+
+
+class Plan(NamedTuple):
+    """All that a block needs to take its share of the steps."""
+
+    geometry: Geometry
+    task: Task
+    penalty: Penalty  # in the frame
+    steps: Steps
+    shuffle: str
+    seed: int
+
+
+def take_steps(
+    block: Block,
+    iterate: Iterate,
+    plan: Plan,
+    epochs: range,
+    rows: Rows | None = None,
+    spend: Callable[[float], None] | None = None,
+) -> Iterate:
+    """Run the epochs on one block. `rows` is the block in the plan's frame, if that is at hand."""
+    geometry, frame, n_rows = plan.geometry, plan.geometry.frame, block.rows.n_rows
+    if n_rows == 0:
+        return iterate
+    # Dask may run a task twice, so its input stays as it was.
+    total = None if iterate.total is None else iterate.total.copy()
+    iterate = replace(iterate, model=iterate.model.copy(), total=total)
+    targets = plan.task.targets(block.y, block.weight)
+    if rows is None and not frame.needs_copy:
+        rows = block.rows.shifted(frame.shift)
+    if rows is None:
+        size = max(_COPIED_ENTRIES // block.rows.n_columns, 1)
+    else:
+        row_size = 8 + rows.n_entries // n_rows
+        size = min(_CALL_ENTRIES // row_size + 1, _CALL_STEPS + 16 * rows.n_columns // row_size)
+    orders = epoch_orders(plan.shuffle, n_rows, block_seed(plan.seed, block.start), epochs.start)
+    for order in _regroup(islice(orders, len(epochs)), size):
+        visited, losses = rows, targets
+        if visited is None:
+            with np.errstate(all="ignore"):  # rows of weight 0 may hold anything
+                visited = frame.take(block.rows, order)
+            losses = Targets(targets.loss, targets.y[order], block.weights_at(order))
+            order = np.arange(len(order))
+        steps = plan.steps.after(iterate.n_steps, len(order))
+        _core.shuffle(
+            visited,
+            losses,
+            plan.penalty,
+            order,
+            steps,
+            geometry.metric,
+            geometry.has_intercept,
+            iterate.model,
+            iterate.total,
+        )
+        iterate.n_steps += len(order)
+        iterate.n_summed += len(order)
+        if spend is not None:
+            spend(len(order))
+    return iterate
+
+
+def block_seed(seed: int, start: int) -> int:
+    return derive_seed(seed, start) if start else seed
+
+
+def _regroup(orders: Iterator[Indices], size: int) -> Iterator[Indices]:
+    """Cut long epochs up and join short ones, so that each piece is about `size` long."""
+    for order in orders:
+        if 2 * len(order) <= size:
+            order = np.concatenate([order, *islice(orders, size // len(order) - 1)])
+        for start in range(0, len(order), size):
+            yield order[start : start + size]
+
+
+def step_on_mean(iterate: Iterate, plan: Plan, gradient: Floats) -> None:
+    """One step of gd, given the mean subgradient in the plan's frame."""
+    step = plan.steps.after(iterate.n_steps, 1)[0]
+    metric = plan.geometry.metric
+    steps = step if metric is None else step * metric
+    model = iterate.model
+    with np.errstate(all="ignore"):  # divergence is reported afterwards
+        model[:-1] = plan.penalty.prox(model[:-1] - steps * gradient[:-1], steps)
+        model[-1] -= step * gradient[-1] * plan.geometry.has_intercept
+        if iterate.total is not None:
+            iterate.total += model
+    iterate.n_steps += 1
+    iterate.n_summed += 1
+
+
+def check_not_diverged(*values: Floats | float) -> None:
+    if not all(np.isfinite(value).all() for value in values):
+        raise ValueError(
+            "Algorithm 1 diverged: the model is no longer finite. "
+            "Use eta0='auto' or a smaller eta0."
+        )
+
+
+class Shuffler:
+    """One run of Algorithm 1 on `data`: all of the problem's rows, or the sample of them."""
+
+    def __init__(
+        self, problem: Problem, settings: Settings, data: Dataset, n_epochs: int, frame: Frame
+    ) -> None:
+        self.problem, self.settings, self.data, self.n_epochs = problem, settings, data, n_epochs
+        design, unit = problem.design, problem.scale.unit
+        if settings.precondition:
+            geometry = design.shared(
+                ("geometry", frame, problem.penalty[:2], unit),
+                lambda: Geometry.preconditioned(frame, problem.penalty, unit, design.fit_intercept),
+            )
+        else:
+            geometry = Geometry.unchanged(design.columns.moments, design.fit_intercept)
+        is_gd = settings.shuffle == "gd"
+        n_steps = n_epochs * (1 if is_gd else data.n_rows)
+        eta = settings.eta0
+        if eta is None:
+            eta = SCHEDULES[settings.learning_rate].gain(n_steps)
+            eta *= geometry.step_unit(problem.task.loss, unit, is_gd)
+            eta /= 1.0 if is_gd else design.weight_rms
+        self.frame = geometry.frame
+        self.plan = Plan(
+            geometry,
+            problem.task,
+            self.frame.penalty(problem.penalty),
+            Steps(settings.learning_rate, eta, n_steps),
+            settings.shuffle,
+            settings.seed,
+        )
+
+    def run(
+        self, start: Floats | None, progress: Progress, watch: Callable[[Floats], None] | None
+    ) -> Floats:
+        """The run's result. `watch` sees the result so far after each epoch but the last."""
+        problem, kind = self.problem, self.settings.iterate
+        if start is None:
+            centre = problem.scale.centre if self.settings.precondition else 0.0
+            model = np.zeros(len(self.frame.variance) + 1)
+            model[:-1], model[-1] = self.plan.penalty.clip(model[:-1]), centre
+        else:
+            model = self.frame.model_in(
+                start if self.settings.precondition else problem.to_user(start)
+            )
+        iterate = Iterate(model)
+        if kind == "average":
+            iterate.restart_sum()
+        epoch, last = 0, self.n_epochs - 1
+        while epoch <= last and not progress.stopped:
+            stop = self.n_epochs
+            if watch is not None:
+                stop = epoch + 1
+            elif kind == "suffix" and epoch < last:
+                stop = last
+            if kind == "suffix" and stop == epoch + 1:
+                iterate.restart_sum()
+            iterate = self._run_epochs(iterate, range(epoch, stop), progress)
+            check_not_diverged(iterate.result())
+            epoch = stop
+            if watch is not None and epoch <= last:
+                watch(self._outside(iterate.result()))
+        return self._outside(iterate.result())
+
+    def _outside(self, inner: Floats) -> Floats:
+        model = self.frame.model_out(inner.copy(), self.data.n_columns)
+        model[:-1] = self.problem.penalty.clip(model[:-1])  # a mean can round past a bound
+        return model if self.settings.precondition else self.problem.from_user(model)
+
+    def _run_epochs(self, iterate: Iterate, epochs: range, progress: Progress) -> Iterate:
+        data, plan, frame = self.data, self.plan, self.frame
+        n_all = self.problem.design.data.n_rows
+        if plan.shuffle != "gd" and data.in_memory and data.whole is not None:
+            rows = self._whitened_copy(data.whole)
+            return take_steps(
+                data.whole, iterate, plan, epochs, rows, lambda n: progress.spend(n / n_all)
+            )
+        block_orders = epoch_orders(plan.shuffle, len(data.starts), plan.seed, epochs.start)
+        for epoch, block_order in zip(epochs, block_orders, strict=False):
+            if plan.shuffle == "gd":
+                model = frame.model_out(iterate.model, data.n_columns)
+                gradient = data.fold(subgradient_sum, plan.task, model, frame.origin)
+                step_on_mean(iterate, plan, frame.gradient_in(gradient / data.n_rows))
+            else:
+                iterate = data.chain(
+                    take_steps, block_order, iterate, plan, range(epoch, epoch + 1)
+                )
+            progress.spend(data.n_rows / n_all)
+        return iterate
+
+    def _whitened_copy(self, block: Block) -> Rows | None:
+        design, n_rows = self.problem.design, block.rows.n_rows
+        n_bytes = 8 * n_rows * len(self.frame.variance)
+        if not self.frame.needs_copy or n_bytes > min(design.data.copy_budget, 2 * LARGE_BYTES):
+            return None
+        with np.errstate(all="ignore"):  # rows of weight 0 may hold anything
+            return design.shared(
+                ("whitened", self.frame, id(block)),
+                lambda: self.frame.take(block.rows, np.arange(n_rows)),
+            )

@@ -1,0 +1,10 @@
+"""Type aliases."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Array = NDArray[Any]

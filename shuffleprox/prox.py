@@ -1,0 +1,116 @@
+"""Proximal operators for `shuffleprox.minimize`.
+
+Each function returns `prox(v, eta)`, the x that minimises `eta * psi(x) + |x - v|^2 / 2`.
+Where psi is the indicator of a set, that is the projection on it, whatever eta is.
+
+>>> import numpy as np
+>>> from shuffleprox import prox
+>>> prox.l1(2.0)(np.array([3.0, -0.5]), 0.5)
+array([2., 0.])
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shuffleprox._estimators.parameters import check_parameter
+from shuffleprox._problem import Penalty
+from shuffleprox._typing import Floats
+
+__all__ = ["box", "elastic_net", "group_lasso", "l1", "l1_ball", "l2_ball", "simplex", "squared_l2"]
+
+Prox = Callable[[ArrayLike, float], Floats]
+
+
+def _floats(v: ArrayLike) -> Floats:
+    return np.array(v, dtype=float)
+
+
+def elastic_net(alpha: float = 1.0, l1_ratio: float = 0.5) -> Prox:
+    """psi(x) = alpha (l1_ratio |x|_1 + (1 - l1_ratio) |x|^2 / 2), the estimators' penalty."""
+    check_parameter("alpha", alpha, "this prox")
+    check_parameter("l1_ratio", l1_ratio, "this prox")
+    penalty = Penalty(alpha * l1_ratio, alpha * (1 - l1_ratio))
+    return lambda v, eta: penalty.prox(_floats(v), eta)
+
+
+def l1(alpha: float = 1.0) -> Prox:
+    """psi(x) = alpha |x|_1."""
+    return elastic_net(alpha, 1.0)
+
+
+def squared_l2(alpha: float = 1.0) -> Prox:
+    """psi(x) = alpha |x|^2 / 2, which is alpha-strongly convex."""
+    return elastic_net(alpha, 0.0)
+
+
+def group_lasso(groups: Sequence[Sequence[int]], alpha: float = 1.0) -> Prox:
+    """psi(x) = alpha times the sum of |x[g]| over the groups g.
+
+    Each group lists indices into x, and no index is in two. Those in none are not penalised.
+    """
+    check_parameter("alpha", alpha, "group_lasso")
+    members = [np.asarray(group) for group in groups]
+    if not members or any(group.ndim != 1 or group.dtype.kind not in "iu" for group in members):
+        raise ValueError(
+            "groups must be a list of non-empty lists of indices, such as [[0, 1], [2]]."
+        )
+    index = np.concatenate(members)
+    if index.min() < 0 or len(np.unique(index)) < len(index):
+        raise ValueError("The groups must not overlap, or hold a negative index.")
+    owner = np.repeat(np.arange(len(members)), [len(group) for group in members])
+
+    def prox(v: ArrayLike, eta: float) -> Floats:
+        x = _floats(v)
+        norms = np.sqrt(np.bincount(owner, x[index] ** 2))
+        kept = np.maximum(norms - eta * alpha, 0.0)
+        x[index] *= np.divide(kept, norms, out=kept, where=norms > 0)[owner]
+        return x
+
+    return prox
+
+
+def box(low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Prox:
+    """The set low <= x <= high."""
+    penalty = Penalty(low=_floats(low), high=_floats(high))
+    if not np.all(_floats(low) <= _floats(high)):
+        raise ValueError("A box needs low <= high, with no NaN.")
+    return lambda v, eta: penalty.clip(_floats(v))
+
+
+def l2_ball(radius: float = 1.0) -> Prox:
+    """The set |x| <= radius."""
+    check_parameter("radius", radius, "l2_ball", "alpha")
+
+    def prox(v: ArrayLike, eta: float) -> Floats:
+        x = _floats(v)
+        norm = float(np.linalg.norm(x))
+        return x if norm <= radius else x * (radius / norm)
+
+    return prox
+
+
+def simplex(total: float = 1.0) -> Prox:
+    """The set x >= 0 with sum(x) = total, by sorting (Held, Wolfe and Crowder 1974)."""
+    check_parameter("total", total, "simplex", "alpha")
+
+    def prox(v: ArrayLike, eta: float) -> Floats:
+        x = _floats(v)
+        x -= x.max()  # so that a large offset cannot swallow `total`
+        sums = np.cumsum(np.sort(x, axis=None)[::-1])
+        return np.maximum(x - ((sums - total) / np.arange(1, x.size + 1)).max(), 0.0)
+
+    return prox
+
+
+def l1_ball(radius: float = 1.0) -> Prox:
+    """The set |x|_1 <= radius."""
+    check_parameter("radius", radius, "l1_ball", "alpha")
+    onto_simplex = simplex(radius)
+
+    def prox(v: ArrayLike, eta: float) -> Floats:
+        x = _floats(v)
+        return x if np.abs(x).sum() <= radius else np.sign(x) * onto_simplex(np.abs(x), eta)
+
+    return prox
