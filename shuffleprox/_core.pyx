@@ -117,6 +117,7 @@ cdef cpp.PullJob as_pulls(pulls, residual, dual, norm) except *:
         writing(dual, n_rows),
         <const float*>address(norm, n_rows, 4),
         pulls.unit,
+        pulls.blur,
         pulls.width,
         pulls.keep_dual,
     )

@@ -50,7 +50,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* residual
         double* dual
         const float* norm
-        double unit, width
+        double unit, blur, width
         bint keep_dual
 
     struct SelectJob:

@@ -49,9 +49,9 @@ class Schedule(NamedTuple):
 
 SCHEDULES = {
     "linear": Schedule(lambda t, total: (total + 1 - t) / total, lambda total: total**-0.5),
-    "invsqrt": Schedule(lambda t, total: 1 / np.sqrt(t), lambda total: 0.25),
-    "inverse": Schedule(lambda t, total: 1 / t, lambda total: total**0.25),
-    "constant": Schedule(lambda t, total: np.ones_like(t), lambda total: 0.25 * total**-0.5),
+    "invsqrt": Schedule(lambda t, total: 1 / np.sqrt(t), lambda total: 0.15),
+    "inverse": Schedule(lambda t, total: 1 / t, lambda total: 0.35),
+    "constant": Schedule(lambda t, total: np.ones_like(t), lambda total: 0.2 * total**-0.5),
 }
 
 

@@ -29,12 +29,7 @@ class InteriorPoint : Pieces {
             if (is_unbounded()) return unbounded;
             job_.width = job_.gap / static_cast<double>(2 * count_);
             if (job_.n_iterations > 0) {
-                // An exact fit needs no dual values to prove it, and may have none in the interior.
-                if (job_.gap <= job_.least_gap &&
-                    job_.objective - job_.decrease <= job_.least_gap &&
-                    job_.objective * 1e-15 <= job_.least_gap)
-                    return solved;
-                if (job_.gap + mismatch <= target_gap() && make_feasible())
+                if (fits_exactly() || (job_.gap + mismatch <= target_gap() && make_feasible()))
                     return count_ == n_rows_ || land_on_kinks() ? solved : solver_failed;
                 if (job_.gap <= 1e-8 * target_gap()) return stalled;
             }
@@ -51,6 +46,12 @@ class InteriorPoint : Pieces {
     struct Steps {
         double dual, primal;
     };
+
+    // An exact fit needs no dual values to prove it, and may have none in the interior.
+    bool fits_exactly() const {
+        const double left = job_.objective - job_.decrease + 1e-15 * job_.objective;
+        return greater(job_.gap, left) <= job_.least_gap;
+    }
 
     // Puts each piece on the central path for its residual.
     void centre() {

@@ -58,12 +58,13 @@ struct ScanJob {
     Index n_violators;  // rows whose dual value is at the wrong end of its interval
 };
 
-// A row's pull is weight * norm / (distance to its kink + width)^2, distances in `unit`s.
+// A row's pull is weight * norm / (distance to its kink + blur)^2, distances in `unit`s.
 struct PullJob {
     const double* residual;
     double* dual;
     const float* norm;
-    double unit, width;
+    double unit, blur;
+    double width;    // over which kinks are smoothed, unless the dual values are kept
     bool keep_dual;  // rows whose dual value is no subgradient count as at their kink
 };
 

@@ -49,7 +49,7 @@ class Multipliers : Pieces {
             }
             const bool is_settled = decrement * greater(step, 0.3) < 0.1 * job_.gap;
             // With few rows left in the zone, Newton's method finds the last ones one at a time.
-            const bool is_scarce = n_in_zone_ < 3 * size_;
+            const bool is_scarce = n_in_zone_ < 3 * size_ && kink_gap_ < 0.7 * job_.gap;
             job_.is_ending |= is_last || (is_settled && is_scarce);
             if (job_.is_ending && --job_.patience < 0) {
                 const bool can_go_on =
@@ -117,6 +117,15 @@ class Multipliers : Pieces {
         }
         set_decrease(risen.sum());
         job_.gap = gap.sum();
+        kink_gap_ = 0;
+        for (Index k = n_rows_; k < count_; ++k) {
+            const double residual = offset_[k] + shift_[k], dual = dual_[k];
+            const double own = greater((high_[k] - dual) * residual, (low_[k] - dual) * residual);
+            // Crossing a bound costs about the force that holds the weight, not the wall's slope.
+            const double cost = low_[k] * high_[k] == 0 ? std::fabs(dual * residual) : own;
+            job_.gap += cost - own;
+            kink_gap_ += cost;
+        }
 
         n_listed_ = n_listed;
         while (n_listed_ > 0 && listed[n_listed_ - 1] >= n_rows_) --n_listed_;
@@ -253,7 +262,7 @@ class Multipliers : Pieces {
     Buffer<double> values_;
     Buffer<bool> in_gram_;
     Index n_listed_ = 0, n_in_zone_ = 0;
-    double removed_ = 0;
+    double removed_ = 0, kink_gap_ = 0;
     bool is_first_stage_ = true;
 };
 

@@ -18,7 +18,7 @@ ALWAYS_INLINE V pull_of(const RowLoss<V>& loss, const PullJob& job, Index i, V l
     V distance = loss.distance_to_kink(residual);
     if (job.keep_dual)
         distance = only_if(load(job.dual + i, like) == loss.subgradient(residual), distance);
-    distance = (distance + job.width) * (1 / job.unit);
+    distance = (distance + job.blur) * (1 / job.unit);
     const V pull = loss.weight * load(job.norm + i, like) / (distance * distance);
     return only_if(loss.weight > 0.0, lesser(pull, V(1e38)));
 }
@@ -50,18 +50,21 @@ void count_pulls(const Targets& given, Index n_rows, const PullJob& pulls, doubl
     histogram[2 * n_pull_bins + 1] += by_dual.sum();
 }
 
-// Unless the dual values are kept, each first takes a step of the method of multipliers. That
-// gives a row its subgradient, or a fraction of it if the row is within `width` of its kink.
-// The steps are gathered in job.chance until that is needed.
-void step_multipliers(const Matrix& matrix, const Targets targets, const PullJob pulls,
-                      const SelectJob& job) {
+// Unless the dual values are kept, each becomes the slope of its row's loss with the kinks smoothed
+// over `width`, as in a first stage of multipliers.hpp. Tied rows thus get fractional values.
+// The changes are gathered in job.chance until that is needed.
+void smooth_duals(const Matrix& matrix, const Targets targets, const PullJob pulls,
+                  const SelectJob& job) {
     double* changes = job.chance;
+    const double middle = targets.one_sided || targets.epsilon > 0 ? 0.5 : 0;
     std::uint64_t any = 0;
     vectorised(matrix.n_rows, [&]<class V>(Index i, V like) {
         const RowLoss loss(targets, i, like);
         const V dual = load(pulls.dual + i, like), rate = loss.weight * (1 / pulls.width);
-        const V point = dual + rate * load(pulls.residual + i, like);
-        const V next = clip(soft_threshold(point, rate * loss.epsilon), loss.low, loss.high);
+        const V residual = load(pulls.residual + i, like);
+        const V next =
+            clip(middle * loss.high + rate * (residual - loss.epsilon), like, loss.high) +
+            clip(middle * loss.low + rate * (residual + loss.epsilon), loss.low, like);
         store(pulls.dual + i, next);
         store(changes + i, next - dual);
         any |= bits(next != dual);
@@ -74,7 +77,7 @@ Index select_rows(const Matrix& matrix, const Targets& given, const PullJob& ran
     const Targets targets = given;
     const PullJob pulls = ranking;
     const SelectJob job = selection;
-    if (!pulls.keep_dual) step_multipliers(matrix, targets, pulls, job);
+    if (!pulls.keep_dual) smooth_duals(matrix, targets, pulls, job);
     Random random(job.seed);
     Index n_chosen = 0;
     // Systematic sampling: a row is drawn when the running sum of chances passes a whole number.

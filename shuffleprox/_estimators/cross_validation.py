@@ -51,6 +51,8 @@ class SearchModel(ShuffleModel):
         with self._unchanged_on_error():
             check_parameters(self)
             matrix, y = check_rows(X).matrix(), check_y(y)
+            if y.dtype == object and len(y) and not isinstance(y[0], str):
+                y = np.array(y.tolist())  # scorers refuse numbers that are held as objects
             training = Training(self, matrix, y, sample_weight)
             self._check_columns(X, matrix.shape[1], reset=True)
             name = self._strength_name

@@ -36,7 +36,7 @@ class Certificate(NamedTuple):
         return min(self.gap + self.rounding + 4 * EPS * self.objective, self.objective)
 
 
-def _scan_afresh(block: Block, task: Task, model: Floats, origin: Floats | None) -> RowSums:
+def scan_afresh(block: Block, task: Task, model: Floats, origin: Floats | None) -> RowSums:
     dual_sum = np.zeros(len(model))
     targets = task.targets(block.y, block.weight)
     sums = _core.scan(block.rows.shifted(origin), targets, model, None, True, None, dual_sum)
@@ -44,13 +44,13 @@ def _scan_afresh(block: Block, task: Task, model: Floats, origin: Floats | None)
 
 
 def subgradient_sum(block: Block, task: Task, model: Floats, origin: Floats | None) -> Floats:
-    return _scan_afresh(block, task, model, origin)[-1]
+    return scan_afresh(block, task, model, origin)[-1]
 
 
 def evaluate(problem: Problem, model: Floats) -> Certificate:
     """Certify a model that comes with no dual values, by taking its subgradients for them."""
     design = problem.design
-    sums = design.data.fold(_scan_afresh, problem.task, model, design.columns.origin)
+    sums = design.data.fold(scan_afresh, problem.task, model, design.columns.origin)
     return certify(problem, model, sums)
 
 

@@ -115,6 +115,7 @@ class Outcome(NamedTuple):
     dual: Floats  # of the working set
     is_solved: bool
     own_gap: float  # of the working set's problem, as a mean over all the rows
+    overshoot: float  # how far the dual values left their own intervals, in intervals
 
 
 class ExactSolver:
@@ -200,14 +201,14 @@ class ExactSolver:
     def _fill_kink_pieces(self, pieces: Floats, kinks: Kinks, variance: Floats) -> None:
         pieces[_OFFSET] = self.start[kinks.column] - kinks.at
         pieces[_LOW], pieces[_HIGH] = kinks.low, kinks.high
-        # As stiff as many rows together, so that these kinks settle before the rows' do.
-        pieces[_STIFFNESS] = variance[kinks.column] * (30 * len(variance))
+        # As stiff as a good share of the rows together, so that these kinks are no blunter than theirs.
+        pieces[_STIFFNESS] = variance[kinks.column] * (0.3 * self.n_all)
         pieces[_DUAL] = 0.0
 
     def _result(self, status: int, is_interior: bool) -> Outcome:
         state, own = self.state, self.own
         if state.n_iterations == 0 or not np.isfinite(state.move).all():
-            return Outcome(self.centre.model, self.working.dual, False, 0.0)
+            return Outcome(self.centre.model, self.working.dual, False, 0.0, np.inf)
         n_columns = len(self.centre.model) - 1
         if self.kinks is None:
             model = self.centre.model + self.frame.model_out(state.move, n_columns)
@@ -219,13 +220,16 @@ class ExactSolver:
             inner[:-1] = self.penalty.clip(inner[:-1])
             model = self.frame.model_out(inner, n_columns)
         dual = np.minimum(np.maximum(self.row_pieces[_DUAL], own.low), own.high)
+        overshoot = 0.0
+        if self.working.chance is not None:
+            overshoot = float((np.abs(self.row_pieces[_DUAL] - dual) / (own.high - own.low)).sum())
         if status == _SOLVED and state.has_intercept and state.has_penalty:
             # Forces on the weights may dwarf the dual values, and leave their sum inexact.
             excess = state.gradient[-1] + dual.sum()
             if 1e-14 < abs(excess) / (np.abs(dual).sum() + state.outside_mass + 1e-300) < 1e-3:
                 own._replace(dual=dual).balance(excess)
         return Outcome(
-            model, self.working.duals_of(dual), status == _SOLVED, state.gap / self.n_all
+            model, self.working.duals_of(dual), status == _SOLVED, state.gap / self.n_all, overshoot
         )
 
     def by_multipliers(
@@ -233,7 +237,7 @@ class ExactSolver:
     ) -> Outcome:
         """Get near the optimum quickly, and reach it if that takes at most `patience` more steps.
 
-        `softness` is the width over which the rows outside will take a step of multipliers.
+        `softness` is the width over which the kinks of the rows outside are smoothed.
         """
         state, pieces, n_rows = self.state, self.row_pieces, self.rows.n_rows
         in_zone = min(0.1 * self.n_all, 0.3 * n_rows) * (0.3 if has_duals else 1)
@@ -242,17 +246,18 @@ class ExactSolver:
         norm = _for_each_piece(self.working.norm, n_rows)
         narrowing = np.sqrt(_typical(norm, 0.5) / norm)
         width = 2 * _typical(pieces[_OFFSET], min(in_zone / n_rows, 0.7), narrowing)
-        # Rows that tie at their kink need only their dual values found, and those outside can
-        # follow the working set's only if it takes one step of multipliers, as they will.
-        state.is_single_stage = has_duals and not self.working.is_all and width < 4 * softness
+        # Rows that tie at their kink need only their dual values found. Those outside can follow
+        # the working set's only if all of them come from one smoothing of the kinks.
+        state.is_single_stage = has_duals and not self.working.is_all and width < 16 * softness
+        state.width = softness
         if state.is_single_stage:
-            state.width = softness
+            state.pieces[_STIFFNESS, n_rows:] *= 1e4  # no later stage will sharpen these kinks
         else:
-            state.width = max(width, 1e-9 * self.unit, 16 * softness)
+            state.width = max(width, 1e-9 * self.unit, 4 * softness)
             pieces[_STIFFNESS] *= narrowing
-            loss = self.working.targets.loss
-            middle = 0.5 if loss.one_sided or loss.epsilon else loss.quantile
-            pieces[_DUAL] = pieces[_LOW] + middle * (pieces[_HIGH] - pieces[_LOW])
+        loss = self.working.targets.loss
+        middle = 0.5 if loss.one_sided or loss.epsilon else loss.quantile
+        pieces[_DUAL] = pieces[_LOW] + middle * (pieces[_HIGH] - pieces[_LOW])
         state.drag = 0.1
         state.pieces[_DUAL + 1 :] = 0.0
         state.patience = patience if self.kinks is None else 0

@@ -17,7 +17,9 @@ from shuffleprox._solver.working_set import WorkingSet
 # Past this, normal equations in the plain frame lose too many digits.
 _MAX_CONDITION = 1e6
 _MAX_MULTIPLIER_COLUMNS = 4096
-_MAX_IDLE_ROUNDS = 8
+_MAX_IDLE_ROUNDS = 12
+# Rather than stall short of the optimum, working sets may outgrow their memory budget this much.
+_MAX_OVERDRAFT = 64
 
 
 class NewtonRounds:
@@ -32,7 +34,9 @@ class NewtonRounds:
         self.is_near = is_near
         self.rotation = self._needed_rotation()
         self.rotate = self.rotation is not None and self.rotation.condition > _MAX_CONDITION
-        self.margin, self.drag, self.n_failures = 0.01, 0.0, 0
+        self.margin, self.drag, self.blur = 0.01, 0.0, 0.0
+        self.n_failures = self.n_retreats = 0
+        self.ceiling = self.max_rows * _MAX_OVERDRAFT
 
     def _affordable(self, size: float) -> float:
         """That many rows, or the most that fit, or all if a draw would save little."""
@@ -74,7 +78,7 @@ class NewtonRounds:
             if was_near:
                 is_kept = gain >= -slack or trial.gap < 100 * goal.gap(current)
             else:
-                is_kept = gain >= -slack or working.is_all
+                is_kept = gain >= -3 * slack or working.is_all
             if is_kept:
                 rounds.current = trial
                 self.drag = self.drag / 10 if self.drag > 1e-3 else 0.0
@@ -87,6 +91,8 @@ class NewtonRounds:
                 n_idle = 0
             elif is_full or trial.n_violators == 0:
                 n_idle += 1
+            if n_idle > 2 or n_rounds > 10:
+                self.max_rows = min(2 * self.max_rows, self.ceiling)
             if was_near and gain <= slack and not trial.gap < 0.5 * least_gap:
                 if outcome.is_solved and (is_full or trial.n_violators == 0):
                     self.margin = max(self.margin / 10, 1e-9)
@@ -102,12 +108,13 @@ class NewtonRounds:
             working = rounds.draw(size if size >= rounds.n_rows else min(self.few, size))
             solver = ExactSolver(problem, frame, working, current, goal, self.margin, self.drag)
             return working, solver.by_interior_points(self.n_failures, rounds.progress)
-        softness, has_duals = 0.25 * goal.gap(current), rounds.duals.are_refined
-        working = rounds.draw(self.many, softness)
+        softness, has_duals = goal.gap(current), rounds.duals.are_refined
+        working = rounds.draw(self.many, softness, self.blur)
         solver = ExactSolver(problem, frame, working, current, goal, 0.5, self.drag)
-        return working, solver.by_multipliers(
-            softness, has_duals, self._patience(), rounds.progress
-        )
+        if self.n_retreats % 3 == 2:  # perhaps the method is at fault, and not the draw
+            return working, solver.by_interior_points(0, rounds.progress)
+        patience = self._patience()
+        return working, solver.by_multipliers(softness, has_duals, patience, rounds.progress)
 
     def _patience(self) -> int:
         """How many steps of the method of multipliers cost as much as finishing the other way."""
@@ -120,6 +127,7 @@ class NewtonRounds:
     def _retreat(self, working: WorkingSet, trial: Certificate) -> None:
         """Go back to the current model, with whatever will hold the next round back better."""
         rounds, size = self.rounds, len(working.index)
+        self.n_retreats += not self.is_near
         if not working.is_all:
             if max(trial.n_violators, rounds.duals.n_pinned) <= min(size, self.max_rows / 4):
                 rounds.duals.pin_violators()
@@ -135,6 +143,9 @@ class NewtonRounds:
         is_kept: bool,
         n_rounds: int,
     ) -> None:
+        # The rows that crossed their kink show how far the model moved; it will move less next.
+        moved = trial.row_gap * self.rounds.n_rows / max(trial.n_violators, 1)
+        self.blur = min(0.2 * moved, 0.1 * self.problem.scale.unit)
         if self.is_near:
             if not outcome.is_solved and (working.is_all or n_rounds > 3):
                 self.n_failures += 1
@@ -143,10 +154,12 @@ class NewtonRounds:
             if self.few > 4 * self.max_rows < 4 * self.rounds.n_rows and self._has_multipliers:
                 self.is_near, self.few = False, self.rounds.few_rows()
         elif working.is_all or (
-            is_kept and trial.row_gap < 3 * outcome.own_gap and not outcome.is_solved
+            is_kept
+            and trial.row_gap < 3 * outcome.own_gap + self.rounds.goal.gap(trial)
+            and outcome.overshoot < 0.1 * len(working.index)
         ):
             self.is_near = True
-            self.few += min(trial.n_violators, 3 * self.few)
+            self.few += max(min(trial.n_violators, 3 * self.few), 8 * outcome.overshoot)
         elif n_rounds > 1 or not is_kept or trial.n_violators > 0.5 * self.many:
             self.many = self._affordable(max(2 * self.many, 4 * trial.n_violators))
 

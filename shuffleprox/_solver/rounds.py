@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from shuffleprox._data.rows import SPARSE_DENSITY
 from shuffleprox._orders import derive_seed
 from shuffleprox._solver.certificate import Certificate, Goal
 from shuffleprox._solver.design import NARROW_COLUMNS
@@ -34,7 +35,12 @@ class Rounds:
         self.lower_bound = 0.0
         data, row_size = problem.design.data, problem.design.row_size
         self.n_rows = data.n_weighted
-        row_bytes = (12 if data.is_sparse else 8) * row_size + ROW_OVERHEAD_BYTES
+        row_bytes = ROW_OVERHEAD_BYTES + 8.0 * data.n_columns
+        if data.is_sparse:  # centring adds entries, and well-filled rows get a dense copy too
+            shift = problem.design.columns.plain.shift
+            copied = row_size + (0 if shift is None else np.count_nonzero(shift))
+            is_filled = copied > SPARSE_DENSITY * data.n_columns
+            row_bytes = 12 * copied + (row_bytes if is_filled else ROW_OVERHEAD_BYTES)
         self.max_rows = data.copy_budget / row_bytes
         entry_cost = SPARSE_ENTRY_COST if data.is_sparse else DENSE_ENTRY_COST
         self.pass_cost = data.n_rows * (10 + entry_cost * row_size)
@@ -53,15 +59,16 @@ class Rounds:
     def is_over(self, certificate: Certificate) -> bool:
         return self.goal.is_met(certificate) or self.progress.passes_left <= 1
 
-    def draw(self, size: float, softness: float | None = None) -> WorkingSet:
+    def draw(self, size: float, softness: float | None = None, blur: float = 0.0) -> WorkingSet:
         """Rows near their kink at `current`.
 
-        With a `softness`, every row first takes a step of multipliers over that width, and the
-        rows drawn stand for the others too.
+        With a `softness`, every row's dual value is first set from its kink smoothed over that
+        width, and the rows drawn stand for the others too. Rows within `blur` of their kink
+        count as equally near.
         """
         unit = self.problem.scale.unit
         size = size if self.need_norms else self.n_rows
-        pulls = Pulls(unit, softness or 1e-9 * unit, softness is None)
+        pulls = Pulls(unit, max(blur, softness or 1e-9 * unit), softness or 0.0, softness is None)
         return self.duals.draw(size, pulls, self.current.dual_sum, self.next_seed())
 
     def scan(

@@ -66,10 +66,14 @@ class Geometry(NamedTuple):
         """An estimate of D / G: the distance to go over the size of a subgradient."""
         if not self.squared_norm:
             return 1.0
-        slope = 1.0 if loss.one_sided else math.sqrt(-loss.low * loss.high)
-        # The mean of all the rows' subgradients is no longer than one coordinate is wide.
-        spread = self.dimension if averaged else math.sqrt(self.dimension)
-        return 2 * unit * spread / (self.squared_norm * slope)
+        # The harmonic mean of the two slopes: an extreme quantile needs longer steps.
+        slope = 2 * loss.low * loss.high / (loss.low - loss.high)
+        width = math.sqrt(self.squared_norm / self.dimension)
+        distance = 2 * unit / width
+        # The mean of the rows' subgradients is no longer than one coordinate is wide. Single
+        # rows' mostly cancel, so their steps can be twice what the worst case allows.
+        size = width if averaged else math.sqrt(self.squared_norm) / 2
+        return distance / (size * slope)
 
 
 @dataclass

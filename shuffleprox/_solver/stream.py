@@ -11,7 +11,7 @@ from shuffleprox._data.moments import Moments, measure
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import SCHEDULES, Steps, derive_seed
 from shuffleprox._problem import Penalty, Task
-from shuffleprox._solver.certificate import subgradient_sum
+from shuffleprox._solver.certificate import scan_afresh, subgradient_sum
 from shuffleprox._solver.design import NARROW_COLUMNS, Columns, Design
 from shuffleprox._solver.problem import Settings
 from shuffleprox._solver.scale import measure_scale
@@ -46,6 +46,31 @@ def _reshaped(moments: Moments, full: bool) -> Moments:
     if moments.is_full == full:
         return moments
     return Moments(moments.weight, moments.mean, np.diag(moments.scatter).copy())
+
+
+def _doubt_extrapolation(
+    before: Moments,
+    after: Moments,
+    block: Block,
+    tasks: Sequence[Task],
+    models: Floats,
+    penalty: Penalty,
+    fit_intercept: bool,
+) -> None:
+    """A column that has hardly varied so far may have a huge weight that only fitted noise.
+
+    When it starts to vary, that weight is scaled down with it, if the batch agrees.
+    """
+    old, new = before.variance(), after.variance()
+    grown = np.flatnonzero((new > 16 * old) & (old > 0))
+    if len(grown) == 0:
+        return
+    for model, task in zip(models, tasks, strict=True):
+        modest = model.copy()
+        modest[grown] *= np.sqrt(old[grown] / new[grown])
+        modest[:-1] = penalty.clip(modest[:-1])
+        modest[-1] += fit_intercept * (before.mean @ (model - modest)[:-1])
+        model[:] = min(modest, model, key=lambda each: scan_afresh(block, task, each, None)[0])
 
 
 class Stream:
@@ -106,7 +131,10 @@ class Stream:
             state = self._start(block, tasks, models, settings.precondition and fit_intercept)
         else:
             state = self.state.copy()
-            seen = _reshaped(Moments(**state["seen"]), whitens) + seen
+            before = _reshaped(Moments(**state["seen"]), whitens)
+            seen = before + seen
+            if settings.precondition:
+                _doubt_extrapolation(before, seen, block, tasks, models, penalty, fit_intercept)
         state["seen"] = _pack(seen)
         state["n_weighted"] += n_rows
         # A row's weight is relative to the mean over the whole stream.

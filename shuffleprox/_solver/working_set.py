@@ -25,6 +25,7 @@ class Pulls(NamedTuple):
     """How to rank rows by the distance to their kink; see PullJob in kernels.hpp."""
 
     unit: float
+    blur: float
     width: float
     keep_dual: bool
 
