@@ -1,0 +1,63 @@
+"""A large X is never copied, in memory or mapped."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from shuffleprox import ShuffleL1Regressor, ShuffleSVC
+
+N_ROWS = 280_000
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N_ROWS, 50)) + 3
+    y = X[:, :5].sum(axis=1) - 15 + rng.laplace(size=N_ROWS)
+    order = np.argsort(y)
+    X, y = X[order], y[order]
+    path = tmp_path_factory.mktemp("mapped") / "X.npy"
+    np.save(path, X)
+    wide = np.c_[X, X**2].astype(np.float32)
+    return y, {
+        "array": X,
+        "mapped": np.load(path, mmap_mode="r"),
+        "float32": wide,
+        "csr": sp.csr_array(X),
+    }
+
+
+def peak_of(function):
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("form", ["array", "mapped", "float32", "csr"])
+@pytest.mark.parametrize("problem", ["regression", "classes", "ties", "l1", "epochs"])
+def test_fit_and_predict_stay_within_their_memory(data, form, problem):
+    y, X = data[0], data[1][form]
+    model, y = {
+        "regression": (ShuffleL1Regressor(), y),
+        "classes": (ShuffleSVC(), y > 0),
+        "ties": (ShuffleSVC(), np.arange(N_ROWS) % 7 == 0),
+        "l1": (ShuffleSVC(1e-3, l1_ratio=1.0), y > 0),
+        "epochs": (ShuffleL1Regressor(tol=None, max_iter=1), y),
+    }[problem]
+    nbytes = X.data.nbytes + X.indices.nbytes if form == "csr" else X.nbytes
+    _, peak = peak_of(lambda: model.set_params(random_state=0).fit(X, y))
+    assert peak <= 0.2 * nbytes + 40 * N_ROWS
+    assert model.tol is None or model.dual_gap_ <= model.tol * model.objective_
+    predictions, peak = peak_of(lambda: model.predict(X))
+    assert peak <= predictions.nbytes + 1e6
+
+
+def test_a_memory_map_reaches_the_same_optimum(data):
+    y, forms = data
+    mapped, array = (ShuffleL1Regressor().fit(forms[form], y) for form in ("mapped", "array"))
+    assert mapped.objective_ == pytest.approx(np.abs(y - mapped.predict(forms["array"])).mean())
+    assert mapped.objective_ == pytest.approx(array.objective_, rel=1e-6)
