@@ -103,8 +103,13 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
         const auto row = rows[i];
         const RowLoss loss(targets, i, 0.0);
         const double slope = loss.subgradient(weights.predict(row) + (intercept - targets.y[i]));
-        weights.advance(row, slope, job.steps[t]);
-        intercept -= job.steps[t] * job.intercept_metric * slope;
+        // As a branch, this lets the processor start on the next row before this one's is known.
+        if (slope != 0) {
+            weights.advance(row, slope, job.steps[t]);
+            intercept -= job.steps[t] * job.intercept_metric * slope;
+        } else {
+            weights.advance(row, 0, job.steps[t]);
+        }
         intercept_sum += intercept;
     }
     job.model[rows.n_columns] = intercept;

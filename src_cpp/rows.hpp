@@ -7,12 +7,10 @@
 namespace shuffleprox {
 namespace {
 
-// Rows visited in random order are requested this many visits early.
-constexpr Index lookahead = 8;
+// Rows visited in random order are requested this many visits early, or about this many bytes.
+constexpr Index max_lookahead = 8, lookahead_bytes = 4096;
 
 ALWAYS_INLINE void prefetch_span(const void* start, Index bytes) {
-    // The hardware prefetcher takes over within a long row.
-    bytes = lesser(bytes, Index{1024});
     for (Index k = 0; k < bytes + 56; k += 64) prefetch(static_cast<const char*>(start) + k);
 }
 
@@ -63,6 +61,7 @@ class DenseRows {
   public:
     static constexpr bool is_dense = true;
     const Index n_rows, n_columns;
+    const Index lookahead = lesser(max_lookahead, 1 + lookahead_bytes / (8 * n_columns + 1));
 
     explicit DenseRows(const Matrix& matrix)
         : n_rows(matrix.n_rows),
@@ -119,14 +118,21 @@ struct SparseRow {
 
     template <class Term>
     ALWAYS_INLINE double sum(Term term) const {
-        double first = 0, second = 0;
+        const auto at = [&](Index k) { return term(Index{columns[k]}, double{values[k]}); };
+        double first = 0, second = 0, third = 0, fourth = 0;
         Index k = 0;
-        for (; k + 2 <= size; k += 2) {
-            first += term(Index{columns[k]}, double{values[k]});
-            second += term(Index{columns[k + 1]}, double{values[k + 1]});
+        for (; k + 4 <= size; k += 4) {
+            first += at(k);
+            second += at(k + 1);
+            third += at(k + 2);
+            fourth += at(k + 3);
         }
-        if (k < size) first += term(Index{columns[k]}, double{values[k]});
-        return first + second;
+        if (k == size) return (first + second) + (third + fourth);
+        // The last one to three terms take no further branch.
+        first += at(k);
+        second += only_if(k + 1 < size, at(lesser(k + 1, size - 1)));
+        third += only_if(k + 2 < size, at(size - 1));
+        return (first + second) + (third + fourth);
     }
 };
 
@@ -134,6 +140,7 @@ template <class T, class I>
 class SparseRows {
   public:
     static constexpr bool is_dense = false;
+    static constexpr Index lookahead = max_lookahead / 2;
     const Index n_rows, n_columns;
 
     explicit SparseRows(const Matrix& matrix)
@@ -150,15 +157,16 @@ class SparseRows {
     Index typical_size() const { return 1 + (starts_[n_rows] - starts_[0]) / (n_rows + 1); }
     ALWAYS_INLINE void locate(Index i) const { prefetch(starts_ + i); }
     ALWAYS_INLINE void request(Index i) const {
-        const auto row = (*this)[i];
-        prefetch_span(row.values, row.size * sizeof(T));
-        prefetch_span(row.columns, row.size * sizeof(I));
+        // The same span for every row spares two mispredicted loops.
+        prefetch_span(values_ + starts_[i], span_ * sizeof(T));
+        prefetch_span(columns_ + starts_[i], span_ * sizeof(I));
     }
 
   private:
     const T* values_;
     const I* columns_;
     const I* starts_;
+    const Index span_ = lesser(typical_size(), Index{128});
 };
 
 // Builds each row of X - shift in a scratch row, which lasts until the next is asked for.
@@ -239,9 +247,9 @@ void with_rows(const Matrix& matrix, Visit visit) {
 // Prefetches for visit k of `count`, where row_at(k) names the row of visit k.
 template <class Rows, class RowAt>
 ALWAYS_INLINE void look_ahead(const Rows& rows, Index k, Index count, RowAt row_at) {
-    if (k + 2 * lookahead >= count) return;
-    rows.locate(row_at(k + 2 * lookahead));
-    rows.request(row_at(k + lookahead));
+    if (k + 2 * rows.lookahead >= count) return;
+    rows.locate(row_at(k + 2 * rows.lookahead));
+    rows.request(row_at(k + rows.lookahead));
 }
 
 template <class Row>

@@ -212,9 +212,9 @@ def test_several_quantiles():
     lines = (far @ model.coef_.T + model.intercept_)[:, [1, 2, 3, 0]]
     assert (np.diff(lines) < 0).any()
     assert_allclose(model.predict(far)[:, [1, 2, 3, 0]], np.sort(lines))
-    assert alone.score(case.X, case.y) == d2_pinball_score(
-        case.y, alone.predict(case.X), alpha=0.55
-    )
+    for weight in (None, np.arange(60.0)):
+        expected = d2_pinball_score(case.y, alone.predict(case.X), sample_weight=weight, alpha=0.55)
+        assert alone.score(case.X, case.y, weight) == pytest.approx(expected)
     assert 0 < model.score(case.X, case.y) < 1
     assert ShuffleQuantileRegressor([0.5]).fit(case.X, case.y).predict(far).shape == (60, 1)
 

@@ -70,6 +70,20 @@ def test_the_solvers_for_huge_systems(limits, monkeypatch):
     assert_certified(case, case.fit(sp.csr_array(case.X)))
 
 
+def test_a_category_with_thousands_of_levels():
+    case = make_case("pinball", n=9000, d=2)
+    levels = np.arange(9000) % 2100
+    case.X = sp.hstack([sp.eye_array(2100, format="csr")[levels], sp.csr_array(case.X)], "csr")
+    case.y = case.y + levels % 7
+    model = case.fit()
+    assert model.dual_gap_ <= 1e-6 * model.objective_
+    # At the optimum, each level's rows lie around its fit as the quantile says.
+    residual = case.y - model.predict(case.X)
+    below, above = (np.bincount(levels, sign * residual > 1e-4) for sign in (-1, 1))
+    assert (below <= 0.3 * np.bincount(levels)).all()
+    assert (above <= 0.7 * np.bincount(levels)).all()
+
+
 @pytest.mark.parametrize("C", [0.01, 1, 100])
 @pytest.mark.parametrize("name", ["iris", "wine", "digits", "breast_cancer"])
 def test_raw_classification_data(name, C):

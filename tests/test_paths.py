@@ -60,7 +60,8 @@ def test_the_grid_starts_at_the_smallest_penalty_that_zeroes_every_weight(loss, 
     ("search", "plain", "name", "loss", "scoring"),
     [
         (ShuffleSVCCV, ShuffleSVC, "C", "hinge", "roc_auc"),
-        (ShuffleL1RegressorCV, ShuffleL1Regressor, "alpha", "absolute", "neg_mean_absolute_error"),
+        (ShuffleL1RegressorCV, ShuffleL1Regressor, "alpha", "absolute", "r2"),
+        (ShuffleSVCCV, ShuffleSVC, "C", "hinge", None),
         (ShuffleQuantileRegressorCV, ShuffleQuantileRegressor, "alpha", "pinball", None),
     ],
 )

@@ -111,6 +111,7 @@ def check_y(y: Any) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     _refuse_masked(y, "y")
+    y = np.asarray(y) if isinstance(y, list | tuple) else y
     return y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
 
 

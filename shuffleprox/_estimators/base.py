@@ -58,6 +58,10 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         """The problems to solve, and the classes if there are any."""
         raise NotImplementedError
 
+    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
+        """Cross-validation's default score. A scorer's checks would cost as much as the fit."""
+        raise NotImplementedError
+
     def _is_flat(self) -> bool:
         """Whether the fitted attributes leave out the axis of the problems."""
         return False

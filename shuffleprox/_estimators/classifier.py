@@ -44,6 +44,9 @@ class HingeModel(ClassifierMixin, ShuffleModel):
     def _alpha(self, strength: float, total_weight: float) -> float:
         return 1 / strength / total_weight
 
+    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
+        return float(np.average(self.predict(X) == y, weights=sample_weight))
+
     def decision_function(self, X: Any) -> Any:
         """Each row's score: one for two classes, positive for `classes_[1]`; else one a class."""
         return self._predict(X, _squeeze)
@@ -137,10 +140,11 @@ class ShuffleSVC(HingeModel):
         self
         """
         known = getattr(self, "classes_", None)
-        labels = known if classes is None else find_labels(check_y(classes))
+        is_known = classes is None or (known is not None and np.array_equal(classes, known))
+        labels = known if is_known else find_labels(check_y(classes))
         if labels is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        if known is not None and not np.array_equal(labels, known):
+        if not is_known and known is not None and not np.array_equal(labels, known):
             raise ValueError(f"classes={labels} is not the same as on the last call: {known}.")
         if isinstance(self.class_weight, str):
             raise ValueError(

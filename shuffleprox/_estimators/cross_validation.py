@@ -3,7 +3,7 @@
 import copy
 import time
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -25,8 +25,6 @@ from shuffleprox._typing import Array, Floats
 
 
 class SearchModel(ShuffleModel):
-    _default_scoring: ClassVar[str | None] = None
-
     cv: Any
     scoring: Any
     refit: bool
@@ -95,7 +93,9 @@ class SearchModel(ShuffleModel):
         train_weight = None if weight is None else weight[train]
         training = Training(model, matrix[train], y[train], train_weight, whole.cancelled)
         path = trace_path(training, grid)
-        scorer = check_scoring(model, self.scoring or self._default_scoring)
+        scorer = type(self)._quick_score
+        if self.scoring is not None:
+            scorer = check_scoring(model, self.scoring)
         vars(model).pop("feature_names_in_", None)
         held_out = (matrix[test], y[test])
         weighted = {} if weight is None else {"sample_weight": weight[test]}
@@ -219,8 +219,6 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
     >>> print(model.alpha_ < model.alphas_[0], model.scores_.shape)
     True (5, 20)
     """
-
-    _default_scoring = "neg_mean_absolute_error"
 
     def __init__(
         self,

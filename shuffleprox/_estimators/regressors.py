@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_pinball_score
 
+from shuffleprox._data.checks import check_length, check_numbers, check_weights, check_y
 from shuffleprox._data.labels import Encoding
 from shuffleprox._estimators.base import MAX_ITER, ShuffleModel
 from shuffleprox._estimators.docstrings import with_shared_docs
 from shuffleprox._problem import Task, absolute, pinball
-from shuffleprox._typing import Floats, Indices
+from shuffleprox._solver.scale import weighted_quantile
+from shuffleprox._typing import Array, Floats, Indices
 
 
 def _only_column(scores: Floats) -> Floats:
@@ -33,6 +34,9 @@ class AbsoluteModel(RegressorMixin, ShuffleModel):
 
     def _is_flat(self) -> bool:
         return True
+
+    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
+        return -float(np.average(np.abs(self.predict(X) - y), weights=sample_weight))
 
     def predict(self, X: Any) -> Any:
         """Each row's prediction. A Dask collection gives a lazy Dask array."""
@@ -71,13 +75,20 @@ class PinballModel(RegressorMixin, ShuffleModel):
 
         For a list of quantiles it is the mean over them.
         """
-        predictions = np.asarray(self.predict(X))
-        columns = predictions.reshape(len(predictions), -1).T
-        scores = [
-            d2_pinball_score(y, column, sample_weight=sample_weight, alpha=level)
-            for level, column in zip(self._levels(), columns, strict=True)
-        ]
+        predictions, y = np.asarray(self.predict(X)), check_numbers(check_y(y), "y")
+        check_length("y", len(y), len(predictions))
+        weight = check_weights(sample_weight, len(y))
+        scores = []
+        for level, column in zip(self._levels(), predictions.reshape(len(y), -1).T, strict=True):
+            loss, constant_loss = (
+                np.average(np.maximum(level * error, (level - 1) * error), weights=weight)
+                for error in (y - column, y - weighted_quantile(y, weight, level))
+            )
+            scores.append(1 - loss / constant_loss if constant_loss else float(loss == 0))
         return float(np.mean(scores))
+
+    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
+        return self.score(X, y, sample_weight)
 
 
 class StreamingRegressor(ShuffleModel):

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver.progress import Progress
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Array, Floats
 
 _MAX_KERNEL_SIZE = 2048
 # Sparse rows past this size both ways get conjugate gradients, not a dense matrix.
@@ -40,10 +40,23 @@ def linear_solver(rows: Rows, has_intercept: bool, progress: Progress) -> Any:
     """The quickest solver for this shape, or None for the kernel's own."""
     if rows.n_columns <= min(_MAX_KERNEL_SIZE, max(1.5 * rows.n_rows, 200)):
         return None
+    if rows.is_sparse and rows.n_rows > rows.n_columns:
+        disjoint = _disjoint_columns(rows.matrix())
+        if rows.n_columns - np.count_nonzero(disjoint) <= min(MAX_FACTOR_SIZE, rows.n_columns / 2):
+            return EliminatingSolver(rows, has_intercept, progress, disjoint)
     if rows.is_sparse and min(rows.n_rows, rows.n_columns) > MAX_FACTOR_SIZE:
         return IterativeSolver(rows, has_intercept, progress)
     kind = RowSolver if rows.n_rows < rows.n_columns else ColumnSolver
     return kind(rows, has_intercept, progress)
+
+
+def _disjoint_columns(X: Any) -> Array:
+    """Columns no two of which share a row: those that are the rarest in each row that has them."""
+    rank = np.argsort(np.argsort(np.bincount(X.indices, minlength=X.shape[1]), kind="stable"))
+    ranks, lengths = rank[X.indices], np.diff(X.indptr)
+    rarest = np.minimum.reduceat(ranks, X.indptr[:-1][lengths > 0]) if X.nnz else ranks
+    is_beaten = ranks > np.repeat(rarest, lengths[lengths > 0])
+    return np.bincount(X.indices[is_beaten], minlength=X.shape[1]) == 0
 
 
 def _factor(build: Callable[[], Floats], progress: Progress) -> Callable[[Floats], Floats] | None:
@@ -128,6 +141,36 @@ class ColumnSolver:
     def _solve(self, force: Floats, push: Floats) -> tuple[Floats, Floats]:
         move = self.inverse(force - self.A.T @ (self.conductance * push))
         return move, self.conductance * (self.A @ move + push)
+
+
+class EliminatingSolver(ColumnSolver):
+    """Disjoint columns, such as a category's dummies, make a diagonal block, which is eliminated
+    first. Only the other columns need a dense matrix."""
+
+    def __init__(self, rows: Rows, has_intercept: bool, progress: Progress, disjoint: Array) -> None:
+        super().__init__(rows, has_intercept, progress)
+        self.disjoint = np.append(disjoint, False)
+        self.first, self.rest = self.A[:, self.disjoint].T.tocsr(), self.A[:, ~self.disjoint]
+
+    def _invert(self) -> Any:
+        disjoint, conductance, progress = self.disjoint, self.conductance, self.progress
+        diagonal = (1 + 1e-14) * (self.first.power(2) @ conductance) + self.curvature[disjoint]
+        coupling = self.first @ sp.diags_array(conductance) @ self.rest
+
+        def build() -> Floats:
+            matrix = _weighted_gram(self.rest, conductance, progress)
+            np.fill_diagonal(matrix, (1 + 1e-14) * matrix.diagonal() + self.curvature[~disjoint])
+            matrix -= _weighted_gram(coupling, 1 / diagonal, progress)
+            return matrix
+
+        def solve(right: Floats) -> Floats:
+            move, alone = np.empty(len(right)), right[disjoint] / diagonal
+            move[~disjoint] = rest = inverse(right[~disjoint] - coupling.T @ alone)
+            move[disjoint] = alone - coupling @ rest / diagonal
+            return move
+
+        inverse: Any = _factor(build, progress)
+        return inverse and solve
 
 
 class IterativeSolver(ColumnSolver):

@@ -16,7 +16,7 @@ from shuffleprox._solver.working_set import WorkingSet
 
 # Past this, normal equations in the plain frame lose too many digits.
 _MAX_CONDITION = 1e6
-_MAX_MULTIPLIER_COLUMNS = 4096
+_MAX_MULTIPLIER_COLUMNS = 2048
 _MAX_IDLE_ROUNDS = 12
 # Rather than stall short of the optimum, working sets may outgrow their memory budget this much.
 _MAX_OVERDRAFT = 64

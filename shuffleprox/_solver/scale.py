@@ -17,7 +17,7 @@ class Scale(NamedTuple):
     unit: float  # the size of the predictions' moves; always positive
 
 
-def _quantile(values: Floats, weight: Floats | None, level: float) -> float:
+def weighted_quantile(values: Floats, weight: Floats | None, level: float) -> float:
     if weight is None:
         rank = min(int(level * len(values)), len(values) - 1)
         return float(np.partition(values, rank)[rank])
@@ -33,17 +33,17 @@ def measure_scale(targets: Targets, fit_intercept: bool) -> Scale:
     y, weight = targets.y, targets.weight
     if len(y) > _MAX_VALUES and weight is None:
         y = y[spread_sample(len(y), _MAX_VALUES)]
-    median = _quantile(y, weight, 0.5)
+    median = weighted_quantile(y, weight, 0.5)
     distance = np.abs(y - median)
     differs = distance > 0
     spread = 0.0
     if differs.any():
         share = float(np.average(differs, weights=weight))
-        spread = share * _quantile(
+        spread = share * weighted_quantile(
             distance[differs], None if weight is None else weight[differs], 0.5
         )
     if not fit_intercept:
         return Scale(0.0, spread, spread + abs(median) or 1.0)
     level = targets.loss.quantile
-    centre = median if level == 0.5 else _quantile(y, weight, level)
+    centre = median if level == 0.5 else weighted_quantile(y, weight, level)
     return Scale(centre, spread, spread or abs(median) or 1.0)

@@ -86,7 +86,7 @@ def _shuffle_alone(
 
     design = problem.design
     whiten = problem.can_rotate and (design.columns.moments.is_full or not design.is_mostly_zero)
-    frame = problem.rotated() if whiten else design.columns.plain
+    frame = problem.rotated() if whiten and settings.precondition else design.columns.plain
     shuffler = Shuffler(problem, settings, design.data, settings.max_iter, frame)
     model = shuffler.run(start, progress, report if progress.watcher else None)
     return evaluate(problem, model) if progress.stopped else report(model)

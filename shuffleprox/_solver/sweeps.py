@@ -40,8 +40,8 @@ def sweep_rounds(rounds: Rounds, model: Floats, should_switch: Callable[[], bool
         # Dual values of 0 are a better start than subgradients, and need no scan.
         rounds.duals.forget()
         rounds.current = Certificate(model, unit, unit, 0.0, unit, 0.0, 0, np.zeros(len(model)))
-        target_gap = 1e-3 * unit
-    size, max_passes, stiffness, boost, momentum = min(max_rows, n_rows), 5.0, 0.01, 1.0, 0.0
+        target_gap = 1e-4 * unit
+    size, max_passes, stiffness, boost, momentum = min(max_rows, n_rows), 8.0, 0.01, 1.0, 0.0
     while True:
         frame, working = rounds.live_frame(), rounds.draw(size)
         tuning = Tuning(stiffness * data.n_rows / unit, momentum, data.n_rows * target_gap)
@@ -56,6 +56,8 @@ def sweep_rounds(rounds: Rounds, model: Floats, should_switch: Callable[[], bool
             n_free = np.count_nonzero((low < dual) & (dual < high) & (dual != 0))
             rounds.dimension = min(n_free, len(frame.variance)) + 1
             size = min(max(2 * (n_free + current.n_violators), 0.2 * n_rows), max_rows)
+            if current.gap > 0.1 * current.objective:  # too early to tell which rows matter
+                size = max_rows
             # The damping weighs moves of the model against moves of the dual values, so it
             # follows their size, and then whichever part of the gap lags.
             mass = np.abs(dual).sum() / n_rows if data.in_memory else current.mass / (2 * n_rows)
@@ -66,7 +68,7 @@ def sweep_rounds(rounds: Rounds, model: Floats, should_switch: Callable[[], bool
                 momentum = 0.6 if column_gap > current.row_gap else 0.0
         if rounds.is_over(rounds.current) or should_switch():
             return
-        target_gap = max(0.003 * rounds.current.gap, 0.5 * rounds.goal.gap(rounds.current))
+        target_gap = max(0.003 * rounds.current.gap, 0.8 * rounds.goal.gap(rounds.current))
         max_passes = 12.0
 
 

@@ -1,0 +1,60 @@
+"""Run the benchmarks and print their tables as Markdown.
+
+python benchmarks/run.py [--data FOLDER] [section ...]
+"""
+
+import os
+
+# BLAS reads these once, when NumPy loads.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import argparse
+import warnings
+from pathlib import Path
+
+import beyond_memory
+import features
+import headline
+import scaling
+from data import Library
+
+SECTIONS = {
+    "dense": headline.dense_svm,
+    "sparse": headline.sparse_svm,
+    "lad": headline.lad,
+    "epochs": headline.epochs,
+    "small": headline.small_fits,
+    "curves": headline.curves,
+    "penalties": features.penalties,
+    "strengths": features.strengths,
+    "threads": features.threads,
+    "paths": features.paths,
+    "streams": features.streams,
+    "interfaces": scaling.interfaces,
+    "growth": scaling.growth,
+}
+# These write files of many gigabytes or start a cluster, so they run only when named.
+ON_REQUEST = {"mapped": beyond_memory.mapped, "dask": beyond_memory.cluster}
+
+
+def main() -> None:
+    sections = SECTIONS | ON_REQUEST
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(sections))
+    parser.add_argument("--data", type=Path, help="a folder with problems.py and its data sets")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"unknown sections {sorted(unknown)}; choose from {list(sections)}")
+    # Peers warn freely at loose tolerances. Our own warning means a broken promise.
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", "Shuffle")
+    library = Library(arguments.data)
+    for name in arguments.sections or SECTIONS:
+        print(f"\n<!-- {name} -->\n")
+        sections[name](library)
+
+
+if __name__ == "__main__":
+    main()
