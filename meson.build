@@ -53,7 +53,7 @@ foreach name, flags : instruction_sets
     dependencies: xsimd,
     gnu_symbol_visibility: 'hidden',
     # Unoptimised, the standard library's inline functions would be shared between the sets.
-    override_options: ['optimization=3'],
+    override_options: ['optimization=' + get_option('kernel_optimization')],
   )
 endforeach
 

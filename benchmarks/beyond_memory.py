@@ -2,7 +2,6 @@
 
 import resource
 import tempfile
-import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -25,7 +24,16 @@ from shuffleprox._data.distributed import DaskDataset
 
 
 def mapped(library: Library) -> None:
-    header("float32 file", "Entries", "GB", "Limit, GB", "Peak, GB", "Seconds", "Passes", "Gap / objective")
+    header(
+        "float32 file",
+        "Entries",
+        "GB",
+        "Limit, GB",
+        "Peak, GB",
+        "Seconds",
+        "Passes",
+        "Gap / objective",
+    )
     for n, d, model in ((10_000_000, 100, ShuffleSVC()), (22_000_000, 100, ShuffleL1Regressor())):
         with tempfile.TemporaryDirectory() as folder:
             path, rng = Path(folder, "X.npy"), np.random.default_rng(0)
@@ -74,34 +82,46 @@ def cluster(library: Library) -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, d))
     y = np.where(X @ rng.normal(size=d) + 2 * rng.laplace(size=n) > 1, 1.0, -1.0)
-    header(f"SVM, {n:,} x {d}", "Seconds", "Distance from the optimum", "Rounds over X", "Other rounds", "MB to the driver")
+    header(
+        f"SVM, {n:,} x {d}",
+        "Seconds",
+        "Distance from the optimum",
+        "Rounds over X",
+        "Other rounds",
+        "MB to the driver",
+    )
     for order in ("shuffled", "sorted by label", "most rows tied"):
         if order == "sorted by label":
             X, y = X[np.argsort(y, kind="stable")], np.sort(y)
         elif order == "most rows tied":
             y = np.where(np.arange(n) % 7, -1.0, 1.0)
-        problem = Problem(X, y, 1 / n)
-        optimum = problem.optimum(False)
+        _compare(order, Problem(X, y, 1 / n), counts)
 
-        def report(label: str, seconds: float, model: Any, *rest: Any) -> None:
-            objective = problem.objective((np.ravel(model.coef_), model.intercept_[0]), False)  # noqa: B023
-            row(f"{order}: {label}", f"{seconds:.1f}", f"{max(objective / optimum - 1, 0):.0e}", *rest or 3 * [""])  # noqa: B023
 
-        model = ShuffleSVC(random_state=0)
-        report("in memory", *race(partial(model.fit, X, y)), model)
-        for n_workers in (1, 2):
-            options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-            with LocalCluster(n_workers=n_workers, **options) as workers, Client(workers) as client:
-                blocks = [_scatter(client, values, 20) for values in (X, y)]
-                model.fit(*blocks)  # the workers import the package
-                counts.clear()
-                model.fit(*blocks)
-                traffic = counts["data"], counts["light"] + 1, f"{counts['bytes'] / 1e6:.0f}"
-                report(f"{n_workers} worker(s)", *race(partial(model.fit, *blocks)), model, *traffic)
-                if n_workers == 2:
-                    peer, start = Incremental(SGDClassifier(alpha=1 / n, average=True)), time.perf_counter()
-                    peer.fit(*blocks, classes=[-1.0, 1.0])
-                    report("Incremental, one pass", time.perf_counter() - start, peer)
+def _compare(order: str, problem: Problem, counts: Counter[str]) -> None:
+    X, y, optimum = problem.X, problem.y, problem.optimum(False)
+
+    def report(label: str, seconds: float, model: Any, *traffic: Any) -> None:
+        excess = (
+            problem.objective((np.ravel(model.coef_), model.intercept_[0]), False) / optimum - 1
+        )
+        row(f"{order}: {label}", f"{seconds:.1f}", f"{max(excess, 0):.0e}", *traffic or 3 * [""])
+
+    model = ShuffleSVC(random_state=0)
+    report("in memory", *race(partial(model.fit, X, y)), model)
+    for n_workers in (1, 2):
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=n_workers, **options) as workers, Client(workers) as client:
+            blocks = [_scatter(client, values, 20) for values in (X, y)]
+            model.fit(*blocks)  # the workers import the package
+            counts.clear()
+            model.fit(*blocks)
+            traffic = counts["data"], counts["light"] + 1, f"{counts['bytes'] / 1e6:.0f}"
+            report(f"{n_workers} worker(s)", *race(partial(model.fit, *blocks)), model, *traffic)
+            if n_workers == 2:
+                peer = Incremental(SGDClassifier(alpha=problem.alpha, average=True))
+                seconds = race(partial(peer.fit, *blocks, classes=[-1.0, 1.0]))
+                report("Incremental, one pass", *seconds, peer)
 
 
 def _scatter(client: Client, values: np.ndarray, n_blocks: int) -> da.Array:

@@ -27,18 +27,24 @@ def penalties(library: Library) -> None:
             yield f"{data.name}: SVM, L1", svm(data, 0.1 if "a9a" in data.name else 1, 1.0)
         for data in library.each(["credit_default, std"], ["generated 50,000 x 20"]):
             yield f"{data.name}: SVM, elastic net", svm(data, 0.1, 0.5)
-        for name, X, y in library.each(["diamonds, raw", "kc_house, raw"], ["generated 20,000 x 50"]):
+        for name, X, y in library.each(
+            ["diamonds, raw", "kc_house, raw"], ["generated 20,000 x 50"]
+        ):
             yield f"{name}: median, L1", Problem(X, y, 0.001, 1.0, 0.5)
             yield f"{name}: quantile 0.99", Problem(X, y, 0.0, 1.0, 0.99)
 
     listed = list(problems())
     compare([each for each in listed if each[1].l1_ratio < 1], ["ReHLine"])
     print()
-    compare([each for each in listed if each[1].l1_ratio == 1], ["HiGHS, dual LP", "QuantileRegressor"])
+    compare(
+        [each for each in listed if each[1].l1_ratio == 1], ["HiGHS, dual LP", "QuantileRegressor"]
+    )
 
 
 def strengths(library: Library) -> None:
-    data = library.each(["a9a, raw", "reuters, tfidf"], ["generated 50,000 x 20", "generated tf-idf"])
+    data = library.each(
+        ["a9a, raw", "reuters, tfidf"], ["generated 50,000 x 20", "generated tf-idf"]
+    )
     problems = [(f"{each.name}, C = {C:g}", svm(each, C)) for each in data for C in (0.01, 100)]
     problems += [(each.name, svm(each)) for each in library.each(["news20, raw"], [])]
     compare(problems, ["LinearSVC", "ReHLine", "Snap ML"])
@@ -54,16 +60,28 @@ def threads(library: Library) -> None:
 
 
 def paths(library: Library) -> None:
-    header("10 values, 5 folds (ms)", "Ours", "GridSearchCV, ours", "Gain", "GridSearchCV, peer", "Gain")
+    header(
+        "10 values, 5 folds (ms)",
+        "Ours",
+        "GridSearchCV, ours",
+        "Gain",
+        "GridSearchCV, peer",
+        "Gain",
+    )
     Cs, alphas = np.logspace(-3, 1.5, 10), np.logspace(-4, 0.5, 10)
     cases = [
         (data, ShuffleSVCCV(Cs), ShuffleSVC(), LinearSVC(loss="hinge"), {"C": Cs})
-        for data in library.each(["htru2, std", "a9a, csr", "reuters, tfidf"], ["generated 50,000 x 20"])
+        for data in library.each(
+            ["htru2, std", "a9a, csr", "reuters, tfidf"], ["generated 50,000 x 20"]
+        )
     ]
     for name, X, y in library.each(["california, raw", "diamonds, raw"], ["generated 20,000 x 50"]):
         step = len(y) // 4000  # few enough rows for the peer to finish
         data = (f"{name}, 1 row in {step}", X[::step].copy(), y[::step].copy())
-        ours, peer = ShuffleQuantileRegressorCV(alphas=alphas), QuantileRegressor(solver="highs-ipm")
+        ours, peer = (
+            ShuffleQuantileRegressorCV(alphas=alphas),
+            QuantileRegressor(solver="highs-ipm"),
+        )
         cases.append((data, ours, ShuffleQuantileRegressor(), peer, {"alpha": alphas}))
     for (name, X, y), *estimators, grid in cases:
         searches = [estimators[0], *(GridSearchCV(each, grid) for each in estimators[1:])]
@@ -71,7 +89,9 @@ def paths(library: Library) -> None:
         row(name, ms(ours), ms(plain), times(plain / ours), ms(peer), times(peer / ours))
 
     print()
-    header("Nine quantiles (ms)", "One fit", "One fit, 2 threads", "Nine fits", "Nine of quantreg pfn")
+    header(
+        "Nine quantiles (ms)", "One fit", "One fit, 2 threads", "Nine fits", "Nine of quantreg pfn"
+    )
     levels = np.linspace(0.1, 0.9, 9)
     for name, X, y in library.each(["casp, raw"], ["generated 200,000 x 10"]):
         calls = [partial(ShuffleQuantileRegressor(levels, n_jobs=n).fit, X, y) for n in (1, 2)]
@@ -91,4 +111,8 @@ def streams(library: Library) -> None:
     for name, X, y in library.each(real, ["generated 50,000 x 20", "generated tf-idf"]):
         batches = 5 * [(X[i : i + 500], y[i : i + 500]) for i in range(0, len(y), 500)]
         seconds = race(*(partial(feed, make, batches) for make in (ShuffleSVC, SGDClassifier)))
-        row(name, *(f"{5e-6 * len(y) / each:.2f}" for each in seconds), times(seconds[1] / seconds[0]))
+        row(
+            name,
+            *(f"{5e-6 * len(y) / each:.2f}" for each in seconds),
+            times(seconds[1] / seconds[0]),
+        )

@@ -32,10 +32,17 @@ def compare(problems: Iterable[tuple[str, Problem]], names: Sequence[str]) -> No
     ratios = []
     for label, problem in problems:
         calls = tune(names, problem)
-        ours, *theirs = race(partial(problem.estimator().fit, problem.X, problem.y), *calls.values())
+        ours, *theirs = race(
+            partial(problem.estimator().fit, problem.X, problem.y), *calls.values()
+        )
         found = dict(zip(calls, theirs, strict=True))
         ratios += [min(theirs) / ours] if theirs else []
-        row(label, ms(ours), *(ms(found.get(n)) for n in names), times(ratios[-1] if theirs else None))
+        row(
+            label,
+            ms(ours),
+            *(ms(found.get(n)) for n in names),
+            times(ratios[-1] if theirs else None),
+        )
     summarise(ratios)
 
 
@@ -55,7 +62,10 @@ def sparse_svm(library: Library) -> None:
 
 def lad(library: Library) -> None:
     names = ["flights", "diamonds", "casp", "kc_house", "california", "flights_onehot"]
-    real, generated = [f"{n}, raw" for n in names], ["generated 200,000 x 10", "generated 20,000 x 50"]
+    real, generated = (
+        [f"{n}, raw" for n in names],
+        ["generated 200,000 x 10", "generated 20,000 x 50"],
+    )
     compare(((data.name, median(data)) for data in library.each(real, generated)), LAD_PEERS)
 
 
@@ -95,12 +105,18 @@ def curves(library: Library) -> None:
     for ax, data, (make, names) in zip(axes, library.each(real, generated), kinds, strict=True):
         problem, points = make(data), []
         exact = {
-            kind: float(np.ravel(problem.estimator(tol=1e-9, fit_intercept=not kind).fit(X, data.y).objective_)[0])
+            kind: float(
+                np.ravel(
+                    problem.estimator(tol=1e-9, fit_intercept=not kind).fit(X, data.y).objective_
+                )[0]
+            )
             for kind, X in ((False, data.X), (True, problem.with_ones()))
         }
         for tol in np.logspace(-1, -7, 7):
             fit = partial(problem.estimator(tol=tol, random_state=0).fit, data.X, data.y)
-            points.append((*race(fit, budget=0.2), np.ravel(fit().objective_)[0] / exact[False] - 1))
+            points.append(
+                (*race(fit, budget=0.2), np.ravel(fit().objective_)[0] / exact[False] - 1)
+            )
         lines = {"shuffleprox": points}
         for name in names:
             optimum = exact[PEERS[name].penalises_intercept]

@@ -28,7 +28,9 @@ def peak_bytes(call: Callable[[], Any]) -> int:
 
 def interfaces(library: Library) -> None:
     header("Default fit (ms)", "float64", "float32", "Gain", "Fortran order", "pandas")
-    for name, X, y in library.each(["covtype15k, std", "fashion30k, unit"], ["generated 20,000 x 100"]):
+    for name, X, y in library.each(
+        ["covtype15k, std", "fashion30k, unit"], ["generated 20,000 x 100"]
+    ):
         forms = [X, X.astype(np.float32), np.asfortranarray(X), pd.DataFrame(X)]
         seconds = race(*(partial(ShuffleSVC().fit, form, y) for form in forms), budget=10.0)
         row(name, *map(ms, seconds[:2]), times(seconds[0] / seconds[1]), *map(ms, seconds[2:]))
@@ -42,13 +44,18 @@ def interfaces(library: Library) -> None:
         row(f"`predict`, {label} of 20 columns", *map(ms, seconds))
     commands = [[sys.executable, "-c", f"import {name}"] for name in ("shuffleprox", "sklearn.svm")]
     run = partial(subprocess.run, check=True, cwd=tempfile.gettempdir())
-    row("Start Python and import", *map(ms, race(*(partial(run, each) for each in commands), budget=10.0)))
+    row(
+        "Start Python and import",
+        *map(ms, race(*(partial(run, each) for each in commands), budget=10.0)),
+    )
 
 
 def growth(library: Library) -> None:
     header("Problem", "Size", "ms", "Peak MB", "X, MB")
     cases = [("Dense SVM", ShuffleSVC(), partial(classes, n, 50)) for n in (200_000, 2_000_000)]
-    cases += [("LAD", ShuffleL1Regressor(), partial(regression, n, 20)) for n in (700_000, 7_000_000)]
+    cases += [
+        ("LAD", ShuffleL1Regressor(), partial(regression, n, 20)) for n in (700_000, 7_000_000)
+    ]
     for shape in ((20_000, 100_000), (200_000, 100_000), (20_000, 1_000_000)):
         cases.append(("Sparse SVM", ShuffleSVC(), lambda shape=shape: tfidf(*counts(*shape))))
     for name, model, make in cases:

@@ -311,6 +311,7 @@ def sweep(rows, penalty, pieces, model, dual_sum, variance, has_intercept, tunin
         reading(variance, size - 1),
         tuning.strength,
         has_intercept,
+        tuning.average,
         tuning.momentum,
         tuning.target_gap,
         max_visits,

@@ -88,7 +88,7 @@ class ConvergenceDisplay:
                 raise ValueError(f"{parameter} must be one of {list(allowed)}. Got {value!r}.")
         self.ax_ = plt.subplots()[1] if ax is None else ax
         self.figure_ = self.ax_.figure
-        self.lines_ = []
+        self.lines_: list[Any] = []
         problems = np.unique(history["problem"])
         for problem in problems:
             label = name or self.name or "fit"
@@ -97,7 +97,7 @@ class ConvergenceDisplay:
                     f": {problem if self.problem_names is None else self.problem_names[problem]}"
                 )
             own = history["problem"] == problem
-            options = {"marker": ".", "label": label} | line_options
+            options: dict[str, Any] = {"marker": ".", "label": label} | line_options
             self.lines_ += self.ax_.plot(history[x_axis][own], history[y_axis][own], **options)
         self.ax_.set(xlabel=_X_LABELS[x_axis], ylabel=_Y_LABELS[y_axis])
         if (history[y_axis] > 0).any():

@@ -72,7 +72,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* dual_sum
         const double* variance
         double strength
-        bint has_intercept
+        bint has_intercept, average
         double momentum, target_gap, max_visits
         uint64_t seed
         double visits

@@ -48,9 +48,11 @@ def rate(
     | Order | Convex | Strongly convex (mu > 0) |
     |---|---|---|
     | gd, ig | GD / K^(1/2) | mu D^2 / K^2 + G^2 / (mu K) |
-    | rr | GD / (n^(1/4) K^(1/2)) | mu D^2 / (nK)^2 + G^2 / (mu n^(1/2) K) |
-    | ss | max(GD / (nK)^(1/4), GD / n^(1/2)) | mu D^2 / (nK)^2 + G^2 / (mu (nK)^(1/2)) + G^2 / (mu n) |
+    | rr | GD / (n^(1/4) K^(1/2)) | R + G^2 / (mu n^(1/2) K) |
+    | ss | max(GD / (nK)^(1/4), GD / n^(1/2)) | R + G^2 / (mu (nK)^(1/2)) + G^2 / (mu n) |
     | ss, constrained | min(GD / (nK)^(1/4), GD / K^(1/2)) | as for ss |
+
+    Here R is mu D^2 / (nK)^2.
 
     The first line is earlier work, and holds for any order; the paper proves no gain for ig. The rr
     line is its Theorems 4.2 and 4.4, and its Corollary 4.3 gives the convex rate for the mean of

@@ -92,6 +92,7 @@ struct SweepJob {
     const double* variance;
     double strength;
     bool has_intercept;
+    bool average;  // return the mean over the sweeps; every varying column must be damped
     double momentum, target_gap, max_visits;
     std::uint64_t seed;
     double visits;

@@ -28,7 +28,8 @@ class Sweeper {
           high_(rows, penalty.high),
           compliance_(width_),
           before_prox_(is_linear_ ? 0 : width_),
-          damped_(count_damped()) {
+          damped_(count_damped()),
+          dual_lag_(job.average ? job.n_pieces : 0) {
         set_up_columns();
         for (Index k = 0; k < n_active_; ++k)
             pieces_[k] = {job.row[k], k, job.y[k], job.low[k], job.high[k], job.dual[k], 0, 0};
@@ -38,16 +39,19 @@ class Sweeper {
         Random random(job_.seed);
         double margin = infinity;
         // The pieces set aside are not watched, so the rest must not drift on for long.
-        for (int n_sweeps = 0; n_active_ > 0 && n_sweeps < 100; ++n_sweeps) {
+        while (n_active_ > 0 && n_sweeps_ < 200) {
             permute<Piece>(pieces_, n_active_, random.next());
             job_.visits += static_cast<double>(n_active_);
             const double row_gap = sweep_once(margin);
-            if (row_gap + centre_gap() <= job_.target_gap || job_.visits >= job_.max_visits) break;
-            if (n_sweeps > 0) revisit_hottest();
+            const double gap = row_gap + centre_gap();
+            ++n_sweeps_;
+            if (gap <= job_.target_gap || job_.visits >= job_.max_visits) break;
+            if (n_sweeps_ > 1) revisit_hottest();
             move_centre();
         }
         for (Index k = 0; k < n_active_; ++k) job_.dual[pieces_[k].id] = pieces_[k].dual;
         job_.model[width_] = intercept_.weight;
+        if (job_.average && n_sweeps_ > 0) take_averages();
     }
 
   private:
@@ -60,7 +64,7 @@ class Sweeper {
     struct Damped {
         Index column;
         double share;  // damping / (l2 + damping)
-        double centre, previous, weight;
+        double centre, previous, weight, sum;
     };
 
     bool is_damped(Index j) const { return job_.strength * job_.variance[j] > penalty_.l2; }
@@ -89,12 +93,12 @@ class Sweeper {
             const double share = only_if(is_damped(j), 1 - penalty_.l2 * compliance_[j]);
             point[j] = share * centre - job_.dual_sum[j] * compliance_[j];
             if (!is_linear_) apply_prox(j, point[j]);
-            if (is_damped(j)) damped_[n_damped_++] = {j, share, centre, centre, 0};
+            if (is_damped(j)) damped_[n_damped_++] = {j, share, centre, centre, 0, 0};
         }
         const double centre = job_.model[width_];
         intercept_compliance_ = job_.has_intercept ? 1 / job_.strength : 0;
-        intercept_ = {width_, 1, centre, centre,
-                      centre - job_.dual_sum[width_] * intercept_compliance_};
+        intercept_ = {
+            width_, 1, centre, centre, centre - job_.dual_sum[width_] * intercept_compliance_, 0};
     }
 
     // Returns the pieces' gaps as they were at their visits. `margin` is the largest violation of
@@ -160,6 +164,7 @@ class Sweeper {
         const double next = clip(piece.dual + residual * piece.rate, piece.low, piece.high);
         const double fall = piece.dual - next;
         piece.dual = next;
+        if (job_.average) dual_lag_[piece.id] -= fall * static_cast<double>(n_sweeps_);
         piece.gain = -fall * residual;
         intercept_.weight += fall * intercept_compliance_;
         double* point = points();
@@ -173,8 +178,9 @@ class Sweeper {
         });
     }
 
-    // Estimates what the centre's pull adds to the gap.
+    // Records the weights after a sweep, and estimates what the centre's pull adds to the gap.
     double centre_gap() {
+        intercept_.sum += intercept_.weight;
         double gap = std::fabs(intercept_.weight - intercept_.centre);
         gap = intercept_compliance_ > 0 ? gap * gap / intercept_compliance_ : 0;
         double worst_force = 0, norm = 0;
@@ -182,12 +188,27 @@ class Sweeper {
             Damped& damped = damped_[k];
             const Index j = damped.column;
             damped.weight = weights_[j];
+            damped.sum += damped.weight;
             const double force = damping(j) * (damped.weight - damped.centre);
             if (penalty_.l2 > 0) gap += 0.5 * force * force / penalty_.l2;
             worst_force = greater(worst_force, std::fabs(force));
             norm += std::fabs(damped.weight);
         }
         return penalty_.l2 > 0 ? gap : gap + worst_force * norm;
+    }
+
+    // Without curvature the iterates circle the optimum, and their mean lies much nearer to it
+    // (as in the restarts of Applegate et al. 2021).
+    void take_averages() {
+        const double count = static_cast<double>(n_sweeps_);
+        for (Index k = 0; k < job_.n_pieces; ++k)
+            job_.dual[k] = clip(job_.dual[k] - dual_lag_[k] / count, job_.low[k], job_.high[k]);
+        for (Index k = 0; k < n_damped_; ++k) {
+            const Index j = damped_[k].column;
+            const double mean = damped_[k].sum / count;
+            weights_[j] = low_ ? clip(mean, low_[j], high_[j]) : mean;
+        }
+        job_.model[width_] = intercept_.sum / count;
     }
 
     void move_centre() {
@@ -222,11 +243,12 @@ class Sweeper {
     const Index width_;
     const bool is_linear_;
     Buffer<Piece> pieces_;
-    Index n_active_, n_damped_ = 0;
+    Index n_active_, n_damped_ = 0, n_sweeps_ = 0;
     Columns<double> weights_;
     Columns<const double> low_, high_;
     Buffer<double> compliance_, before_prox_;
     Buffer<Damped> damped_;
+    Buffer<double> dual_lag_;  // the sum of each change times the number of sweeps before it
     Damped intercept_;
     double intercept_compliance_;
 };

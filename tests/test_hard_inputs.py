@@ -117,7 +117,7 @@ def test_awkward_classes(kind, shuffle, n, layout):
 def scrambled(X, index_type):
     """The same matrix with each row reversed and its entries split in two, all read-only."""
     X = sp.csr_array(X)
-    order = np.concatenate([np.arange(b - 1, a - 1, -1) for a, b in zip(X.indptr, X.indptr[1:])])  # noqa: B905, RUF007
+    order = np.concatenate([np.arange(b - 1, a - 1, -1) for a, b in zip(X.indptr, X.indptr[1:])])  # noqa: B905
     for copies in (1, 2):
         out = sp.csr_array(X.shape)
         out.data = np.repeat(X.data[order] / copies, copies)

@@ -1,6 +1,6 @@
 """Turns arrays as users hold them into what the kernels read, and never changes the originals."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +12,7 @@ from shuffleprox._data.rows import Rows
 from shuffleprox._typing import Array, Floats
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_READABLE: Final = ("C_CONTIGUOUS", "ALIGNED")
 _CSR_DUPLICATES = 1
 _CSR_FAULTS = {
     2: "its indptr must not decrease, and must stay within its data and indices",
@@ -71,7 +72,7 @@ def _check_sparse(X: Any) -> Rows:
 
 
 def _as_float(values: Array) -> Array:
-    return np.require(values, values.dtype if values.dtype in _FLOATS else np.float64, "CA")
+    return np.require(values, values.dtype if values.dtype in _FLOATS else np.float64, _READABLE)
 
 
 def _check_compressed(X: Any, shape: tuple[int, int]) -> Rows:
@@ -85,7 +86,7 @@ def _check_compressed(X: Any, shape: tuple[int, int]) -> Rows:
         fault = "its indptr must start at 0, and its data and indices must have one length"
     else:
         index_type = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
-        indices, indptr = (np.require(part, index_type, "CA") for part in parts[1:])
+        indices, indptr = (np.require(part, index_type, _READABLE) for part in parts[1:])
         rows = Rows(_as_float(X.data), indices, indptr, *shape)
         status = _core.check_csr(rows)
         fault = _CSR_FAULTS.get(status)
@@ -119,7 +120,7 @@ def check_numbers(values: Array, name: str) -> Floats:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {values.dtype}.")
     try:
-        numbers = np.require(values, np.float64, "CA")
+        numbers = np.require(values, np.float64, _READABLE)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
     if len(numbers) and not max(-numbers.min(), numbers.max()) <= MAX_MAGNITUDE:

@@ -21,7 +21,7 @@ def find_labels(y: Array) -> Array:
             labels = np.array(sorted(set(y)), dtype=object)
         except TypeError as error:
             raise ValueError(
-                f"Unknown label type: the labels in y must be of one kind, with none missing: {error}"
+                f"Unknown label type: y needs labels of one kind, with none missing: {error}"
             ) from error
         numbers = np.array([label for label in labels if isinstance(label, float | None)], float)
     else:
@@ -54,8 +54,8 @@ class Tally:
     """Each label's weight and number of weighted rows. A regression has one label, None."""
 
     labels: Array | None
-    weight: Floats
-    count: Floats
+    weight: Array
+    count: Array
 
     @classmethod
     def of(cls, labels: Array | None, codes: Array, weight: Floats | None) -> "Tally":

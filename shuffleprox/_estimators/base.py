@@ -32,7 +32,7 @@ from shuffleprox._solver.solve import Solution
 from shuffleprox._solver.stream import Stream
 from shuffleprox._typing import Array, Floats
 
-MAX_ITER = 5000
+MAX_ITER = 10_000
 
 
 class ShuffleModel(CallbackSupportMixin, BaseEstimator):
@@ -52,7 +52,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments as they are, as scikit-learn requires."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def _tasks(self, encoding: Encoding) -> tuple[list[Task], Array | None]:
         """The problems to solve, and the classes if there are any."""
@@ -77,12 +77,12 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:
-        before = vars(self).copy()
+        before = self.__dict__.copy()
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _check_columns(self, X: Any, n_columns: int | None, reset: bool) -> None:
@@ -167,7 +167,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
         (solutions,) = training.solve([strength], self._warm_models(classes, shape), monitor)
         self._forget_certificate()
-        vars(self).update(self._attributes(classes, solutions))
+        self.__dict__.update(self._attributes(classes, solutions))
         if monitor is not None and self.record_history:
             self.history_ = monitor.history()
         design = training.design(training.penalty(strength))
@@ -190,7 +190,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     def _forget_certificate(self) -> None:
         for name in ("objective_", "dual_gap_", "history_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _keep_stream(self, stream: Stream) -> None:
         # The state is plain arrays and numbers. The frame is rebuilt from it after a pickle.
@@ -236,7 +236,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
                     bool(self.fit_intercept),
                 )
             self._forget_certificate()
-            vars(self).update(self._model_attributes(labels, models), n_iter_=1)
+            self.__dict__.update(self._model_attributes(labels, models), n_iter_=1)
             self._keep_stream(stream)
         return self
 

@@ -71,7 +71,7 @@ class SearchModel(ShuffleModel):
             if np.isnan(means).all():
                 raise ValueError("Every value scored NaN on some fold; check scoring and cv.")
             best = int(np.nanargmax(means))
-            vars(self).update({f"{name}s_": grid, f"{name}_": float(grid[best])})
+            self.__dict__.update({f"{name}s_": grid, f"{name}_": float(grid[best])})
             if self.refit:
                 self._fit_at(training, grid[best], started, X, y, sample_weight)
             else:
@@ -96,7 +96,7 @@ class SearchModel(ShuffleModel):
         scorer = type(self)._quick_score
         if self.scoring is not None:
             scorer = check_scoring(model, self.scoring)
-        vars(model).pop("feature_names_in_", None)
+        model.__dict__.pop("feature_names_in_", None)
         held_out = (matrix[test], y[test])
         weighted = {} if weight is None else {"sample_weight": weight[test]}
         if training.classes is not None:

@@ -11,7 +11,7 @@ shuffle : {"rr", "ss", "ig", "gd"}, default="rr"
     The order of Algorithm 1: a fresh permutation each epoch, one permutation reused, the rows
     as given, or one step an epoch on the mean subgradient. Under "ig" and "gd" the result does
     not depend on `random_state`.
-max_iter : int, default=5000
+max_iter : int, default=10000
     The most passes over the data for each problem; a pass over a tenth of the rows counts a
     tenth. With `tol=None`, the exact number of epochs.
 learning_rate : {"linear", "invsqrt", "inverse", "constant"}, default="linear"

@@ -100,7 +100,7 @@ RULES: dict[str, Rule] = {
         "None, an integer from 0 to 2**32 - 1, a RandomState or a Generator",
     ),
     "verbose": (
-        lambda value: isinstance(value, Integral | np.bool_) and value >= 0,
+        lambda value: isinstance(value, bool) or (is_integer(value) and value >= 0),
         "an integer of 0 or more",
     ),
     "precondition": _FLAG,
@@ -168,7 +168,7 @@ def make_bounds(estimator: Any, n_columns: int) -> tuple[Floats | None, Floats |
         np.maximum(low, 0.0, out=low)
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ValueError(
-            "The 'bounds' parameter must leave each weight a finite value: low <= high with no NaN, "
-            f"and high >= 0 if positive=True. Got {bounds!r} instead."
+            "The 'bounds' parameter must leave each weight a finite value: low <= high with no "
+            f"NaN, and high >= 0 if positive=True. Got {bounds!r} instead."
         )
     return (low, high) if np.isfinite([low, high]).any() else (None, None)

@@ -65,7 +65,7 @@ class PinballModel(RegressorMixin, ShuffleModel):
         therefore differs from `X @ coef_[k] + intercept_[k]`. A Dask collection gives a lazy
         Dask array.
         """
-        if np.ndim(getattr(self, "coef_", None)) < 2:
+        if np.ndim(getattr(self, "coef_", 0)) < 2:
             return self._predict(X, _only_column)
         ranks = np.argsort(np.argsort(self._levels(), kind="stable"))
         return self._predict(X, partial(_rearrange, ranks))

@@ -201,7 +201,7 @@ class ExactSolver:
     def _fill_kink_pieces(self, pieces: Floats, kinks: Kinks, variance: Floats) -> None:
         pieces[_OFFSET] = self.start[kinks.column] - kinks.at
         pieces[_LOW], pieces[_HIGH] = kinks.low, kinks.high
-        # As stiff as a good share of the rows together, so that these kinks are no blunter than theirs.
+        # As stiff as a good share of the rows together, so these kinks are as sharp as theirs.
         pieces[_STIFFNESS] = variance[kinks.column] * (0.3 * self.n_all)
         pieces[_DUAL] = 0.0
 

@@ -68,7 +68,7 @@ class Frame:
 
     def model_in(self, model: Floats) -> Floats:
         inner = self._reduce(model, self.inverse)
-        if self.shift is not self.origin:
+        if self.shift is not None and self.origin is None:
             inner[-1] += self.shift @ model[:-1]
         if self.offset is not None:
             inner[-1] += self.offset @ inner[:-1]
@@ -83,7 +83,7 @@ class Frame:
         else:
             model[slice(-1) if self.columns is None else self.columns] = inner[:-1]
         model[-1] = inner[-1]
-        if self.shift is not self.origin:
+        if self.shift is not None and self.origin is None:
             model[-1] -= self.shift @ model[:-1]
         if self.offset is not None:
             model[-1] -= self.offset @ inner[:-1]
@@ -91,7 +91,7 @@ class Frame:
 
     def gradient_in(self, gradient: Floats) -> Floats:
         """A dual sum or a gradient in this frame, which may be the array that was given."""
-        if self.shift is not self.origin and self.shift is not None:
+        if self.shift is not None and self.origin is None:
             gradient = gradient.copy()
             gradient[:-1] -= gradient[-1] * self.shift
         if not self.needs_copy:

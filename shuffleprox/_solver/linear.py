@@ -81,7 +81,7 @@ def _factor(build: Callable[[], Floats], progress: Progress) -> Callable[[Floats
             progress.spend(0)
         else:
             factor = (matrix.T, False)
-            return lambda right: cho_solve(factor, right, check_finite=False)  # noqa: B023
+            return lambda right: cho_solve(factor, right, check_finite=False)
     return None
 
 
@@ -147,7 +147,9 @@ class EliminatingSolver(ColumnSolver):
     """Disjoint columns, such as a category's dummies, make a diagonal block, which is eliminated
     first. Only the other columns need a dense matrix."""
 
-    def __init__(self, rows: Rows, has_intercept: bool, progress: Progress, disjoint: Array) -> None:
+    def __init__(
+        self, rows: Rows, has_intercept: bool, progress: Progress, disjoint: Array
+    ) -> None:
         super().__init__(rows, has_intercept, progress)
         self.disjoint = np.append(disjoint, False)
         self.first, self.rest = self.A[:, self.disjoint].T.tocsr(), self.A[:, ~self.disjoint]

@@ -10,7 +10,6 @@ from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.scale import Scale
 from shuffleprox._typing import Floats
 
-
 _MAX_SAMPLE_WHITENED_COLUMNS = 100
 
 

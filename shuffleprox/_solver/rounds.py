@@ -105,5 +105,5 @@ class Rounds:
         if len(live) > limit:
             live = np.sort(live[np.argpartition(force[live], -limit)[-limit:]])
         if len(live) == 0:
-            live = force.argmax(keepdims=True)
+            live = np.array([force.argmax()])
         return plain.only(live) if len(live) < 0.7 * len(force) else plain

@@ -222,7 +222,7 @@ class Shuffler:
         )
 
     def run(
-        self, start: Floats | None, progress: Progress, watch: Callable[[Floats], None] | None
+        self, start: Floats | None, progress: Progress, watch: Callable[[Floats], object] | None
     ) -> Floats:
         """The run's result. `watch` sees the result so far after each epoch but the last."""
         problem, kind = self.problem, self.settings.iterate

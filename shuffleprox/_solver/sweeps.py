@@ -1,5 +1,6 @@
 """Rounds of dual coordinate ascent: cheap on wide data, but with no bound on their number."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Tuning(NamedTuple):
     """See SweepJob in kernels.hpp."""
 
     strength: float
+    average: bool
     momentum: float
     target_gap: float
 
@@ -43,8 +45,9 @@ def sweep_rounds(rounds: Rounds, model: Floats, should_switch: Callable[[], bool
         target_gap = 1e-4 * unit
     size, max_passes, stiffness, boost, momentum = min(max_rows, n_rows), 8.0, 0.01, 1.0, 0.0
     while True:
+        average = problem.penalty.l2 == 0 and rounds.progress.passes > 50
         frame, working = rounds.live_frame(), rounds.draw(size)
-        tuning = Tuning(stiffness * data.n_rows / unit, momentum, data.n_rows * target_gap)
+        tuning = Tuning(stiffness * data.n_rows / unit, average, momentum, data.n_rows * target_gap)
         model, dual = _sweep(rounds, frame, working, tuning, max_passes)
         current = rounds.current = rounds.scan(model, working, dual)
         if not current.objective < 10 * (rounds.best.objective + unit):
@@ -53,7 +56,7 @@ def sweep_rounds(rounds: Rounds, model: Floats, should_switch: Callable[[], bool
             size, stiffness, boost = max_rows, 10 * stiffness, 3 * boost
         else:
             low, high = working.targets.intervals()
-            n_free = np.count_nonzero((low < dual) & (dual < high) & (dual != 0))
+            n_free = int(np.count_nonzero((low < dual) & (dual < high) & (dual != 0)))
             rounds.dimension = min(n_free, len(frame.variance)) + 1
             size = min(max(2 * (n_free + current.n_violators), 0.2 * n_rows), max_rows)
             if current.gap > 0.1 * current.objective:  # too early to tell which rows matter
@@ -65,11 +68,15 @@ def sweep_rounds(rounds: Rounds, model: Floats, should_switch: Callable[[], bool
             if current.gap < current.objective:
                 column_gap = abs(current.gap - current.row_gap)
                 boost *= min(max(current.row_gap / (3 * column_gap + 1e-300), 0.1), 10) ** 0.3
-                momentum = 0.6 if column_gap > current.row_gap else 0.0
+                if problem.penalty.l1 == 0:
+                    momentum = 0.6 if column_gap > current.row_gap else 0.0
+                elif current.row_gap > 1e-3 * current.objective:
+                    boost = max(boost, 1.0)  # under L1, one column can inflate their whole part
         if rounds.is_over(rounds.current) or should_switch():
             return
         target_gap = max(0.003 * rounds.current.gap, 0.8 * rounds.goal.gap(rounds.current))
-        max_passes = 12.0
+        # Averages need long rounds.
+        max_passes = max(12.0, 0.2 * rounds.progress.passes * (problem.penalty.l2 == 0))
 
 
 def _sweep(
@@ -85,16 +92,24 @@ def _sweep(
     else:
         rows, pieces = working.source.shifted(frame.shift), working.pieces(working.position)
     penalty = frame.penalty(problem.penalty.times(n_all))
+    variance = frame.variance
+    if penalty.l1 > 0:
+        # Rare columns, which L1 mostly holds at 0, would otherwise shorten every row's step.
+        entry = math.sqrt(design.columns.plain.variance.sum() / design.row_size)
+        variance = variance + 50 * problem.penalty.l1 * entry
     model = frame.model_in(rounds.current.model)
+    pass_cost = (
+        rounds.pass_cost * (rows.n_entries / max(rows.n_rows, 1) + 10) / (design.row_size + 10)
+    )
     imbalance = working.dual_sum[-1] - pieces.dual.sum()
-    max_passes = min(max_passes, progress.passes_left - 1, 2 + _CALL_COST / rounds.pass_cost)
+    max_passes = min(max_passes, progress.passes_left - 1, 2 + _CALL_COST / pass_cost)
     visits = _core.sweep(
         rows,
         penalty,
         pieces,
         model,
         frame.gradient_in(working.dual_sum),
-        frame.variance,
+        variance,
         design.fit_intercept,
         tuning,
         n_all * max_passes,

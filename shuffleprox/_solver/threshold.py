@@ -13,7 +13,7 @@ from shuffleprox._solver.solve import Solution, solve_path
 
 _TOL = 1e-7
 _MAX_SOLVES = 20
-_MAX_PASSES = 5000
+_MAX_PASSES = 10_000
 
 
 def l2_reference(design: Design, task: Task) -> float:

@@ -1,0 +1,43 @@
+import doctest
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import shuffleprox
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("name", shuffleprox.__all__)
+def test_examples_run(name):
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(getattr(shuffleprox, name), name, globs={}):
+        runner.run(test)
+    plt.close("all")
+    assert runner.tries > 0
+    assert runner.failures == 0
+
+
+def test_the_reference_is_up_to_date():
+    reference = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]
+    assert reference() == (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
+)
+def test_example_scripts_run(example, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(example))
+    plt.close("all")
+    assert capsys.readouterr().out
+    assert example.stem == "quickstart" or (tmp_path / f"{example.stem}.png").exists()
+
+
+def test_the_hard_instance_costs_the_square_root_of_n():
+    gap = runpy.run_path(str(ROOT / "experiments" / "hard_instance.py"))["gap"]
+    n, eta = 512, 1 / (2 * 512 * 512**-0.25 * 2**-0.5)
+    assert gap(n, "rr", eta, 0) == pytest.approx(eta * (n / 8) ** 0.5, rel=0.05)
+    assert gap(n, "iid", eta, 0) < 2 * eta
