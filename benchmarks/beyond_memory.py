@@ -119,7 +119,8 @@ def _compare(order: str, problem: Problem, counts: Counter[str]) -> None:
             traffic = counts["data"], counts["light"] + 1, f"{counts['bytes'] / 1e6:.0f}"
             report(f"{n_workers} worker(s)", *race(partial(model.fit, *blocks)), model, *traffic)
             if n_workers == 2:
-                peer = Incremental(SGDClassifier(alpha=problem.alpha, average=True))
+                steps = {"learning_rate": "constant", "eta0": 1e-3, "average": True}
+                peer = Incremental(SGDClassifier(alpha=problem.alpha, **steps))
                 seconds = race(partial(peer.fit, *blocks, classes=[-1.0, 1.0]))
                 report("Incremental, one pass", *seconds, peer)
 

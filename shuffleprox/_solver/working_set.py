@@ -103,17 +103,20 @@ class RowState:
     residual: Floats
     norm: Array | None = None
     pinned: Array | None = None
+    is_borrowed = False
 
     def prepare(self, block: Block, task: Task) -> None:
+        """Make `dual` ready to be written."""
         if not hasattr(self, "dual"):
             self.targets = task.targets(block.y, block.weight)
-            self.dual, self.residual = np.zeros(len(block.y)), np.zeros(len(block.y))
+            self.dual, self.residual = np.zeros(len(block.y)), np.empty(0)
+        elif self.is_borrowed:
+            self.dual = self.dual.copy()
 
     def __copy__(self) -> "RowState":
+        """A twin that leaves this one's arrays as they are, by copying before it writes."""
         twin = RowState()
-        vars(twin).update(vars(self))
-        if hasattr(self, "dual"):
-            twin.dual, twin.residual = self.dual.copy(), self.residual.copy()
+        vars(twin).update(vars(self), is_borrowed=True)
         return twin
 
     def find_norms(self, block: Block, frame: Frame) -> None:
@@ -139,6 +142,8 @@ def _scan(
     update: tuple[Indices, Floats] | None = None,
 ) -> RowSums:
     state.prepare(block, task)
+    if state.is_borrowed or len(state.residual) == 0:
+        state.residual = np.empty(len(block.y))
     if update is not None:
         index, dual = update
         state.dual[slice(None) if len(index) == len(state.dual) else index] = dual
