@@ -10,6 +10,7 @@ from headline import compare, svm
 from peers import Problem
 from sklearn.linear_model import QuantileRegressor, SGDClassifier
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 from timing import attempt, header, ms, race, row, times
 
@@ -22,23 +23,22 @@ from shuffleprox import (
 
 
 def penalties(library: Library) -> None:
-    def problems() -> Any:
-        for data in library.each(["a9a, csr", "reuters, tfidf"], ["generated 50,000 x 20"]):
-            yield f"{data.name}: SVM, L1", svm(data, 0.1 if "a9a" in data.name else 1, 1.0)
-        for data in library.each(["credit_default, std"], ["generated 50,000 x 20"]):
-            yield f"{data.name}: SVM, elastic net", svm(data, 0.1, 0.5)
-        for name, X, y in library.each(
-            ["diamonds, raw", "kc_house, raw"], ["generated 20,000 x 50"]
-        ):
-            yield f"{name}: median, L1", Problem(X, y, 0.001, 1.0, 0.5)
-            yield f"{name}: quantile 0.99", Problem(X, y, 0.0, 1.0, 0.99)
-
-    listed = list(problems())
-    compare([each for each in listed if each[1].l1_ratio < 1], ["ReHLine"])
-    print()
-    compare(
-        [each for each in listed if each[1].l1_ratio == 1], ["HiGHS, dual LP", "QuantileRegressor"]
+    svms = library.each(
+        ["a9a, csr", "credit_default, std", "reuters, tfidf"], ["generated 50,000 x 20"]
     )
+    tables = library.each(["diamonds, raw", "kc_house, raw"], ["generated 20,000 x 50"])
+    linear, quadratic = [], []
+    for data in svms:
+        linear.append((f"{data.name}: SVM, L1", svm(data, l1_ratio=1.0)))
+        quadratic.append((f"{data.name}: SVM, elastic net", svm(data, l1_ratio=0.5)))
+    for name, X, y in tables:
+        linear.append((f"{name}: median, L1", Problem(X, y, 0.001, 1.0, 0.5)))
+        linear.append((f"{name}: quantile 0.99", Problem(X, y, 0.0, 1.0, 0.99)))
+        problem = Problem(scale(X), scale(y), 0.001, 0.5, 0.99)
+        quadratic.append((f"{name}, standardised: quantile 0.99, elastic net", problem))
+    compare(linear, ["HiGHS, dual LP", "QuantileRegressor"])
+    print()
+    compare(quadratic, ["ReHLine"])
 
 
 def strengths(library: Library) -> None:

@@ -35,7 +35,7 @@ def test_every_point_is_certified(loss, l1_ratio, shape):
     path = regularization_path(estimator, sp.csr_array(case.X), case.y, 4)
     assert not hasattr(estimator, "coef_")
     for value, coef, intercept, gap in zip(
-        path["values"], path.coefs, path.intercepts, path.dual_gaps, strict=True
+        path.grid, path.coefs, path.intercepts, path.dual_gaps, strict=True
     ):
         point = case.but(alpha=alpha_of(case, value))
         objective = point.objective(coef, intercept)
@@ -52,7 +52,7 @@ def test_the_grid_starts_at_the_smallest_penalty_that_zeroes_every_weight(loss, 
     case.y = case.y.round()  # ties at the constant model's kink
     path = regularization_path(case.estimator(), case.X, case.y, 3)
     assert not path.coefs[0].any()
-    weaker = case.but(alpha=0.97 * alpha_of(case, path["values"][0]))
+    weaker = case.but(alpha=0.97 * alpha_of(case, path.grid[0]))
     assert weaker.fit(tol=1e-9).coef_.any()
 
 

@@ -16,13 +16,12 @@ from dask.delayed import Delayed, delayed
 from shuffleprox._data.blocks import Block, Dataset, Result, merge
 from shuffleprox._data.checks import (
     check_length,
-    check_numbers,
     check_rows,
     check_weights,
     check_y,
     is_dask,
 )
-from shuffleprox._data.labels import ClassWeight, Encoding, Tally, encode, find_labels
+from shuffleprox._data.labels import ClassWeight, Encoding, Tally, as_targets, find_labels
 from shuffleprox._typing import Array, Indices
 
 _DRIVER_BYTES = 64e6
@@ -120,13 +119,13 @@ def _join(parts: list[Any], start: int, length: int) -> Array:
 
 def _tally(y: Array, weight: Array | None, has_labels: bool) -> Tally:
     labels = find_labels(y) if has_labels else None
-    y = check_numbers(y, "y") if labels is None else encode(y, labels)
-    return Tally.of(labels, y, check_weights(weight, len(y)))
+    weight = check_weights(weight, len(y))
+    return Tally.of(labels, as_targets(y, labels, weight), weight)
 
 
 def _load(encoding: Encoding, X: Any, y: Array, weight: Array | None, start: int) -> Block:
-    y = check_numbers(y, "y") if encoding.labels is None else encode(y, encoding.labels)
-    return encoding.block(check_rows(X), y, check_weights(weight, len(y)), start)
+    weight = check_weights(weight, len(y))
+    return encoding.block(check_rows(X), as_targets(y, encoding.labels, weight), weight, start)
 
 
 def _call(call: Sealed, source: list[Any], *first: Any) -> Any:

@@ -49,6 +49,15 @@ def encode(y: Array, labels: Array) -> Array:
     return np.searchsorted(labels, y).astype(dtype)
 
 
+def as_targets(y: Array, labels: Array | None, weight: Floats | None) -> Array:
+    """Class codes, or if there are no labels, numbers. A row of weight 0 may hold any number."""
+    if labels is not None:
+        return encode(y, labels)
+    if weight is not None and y.dtype.kind == "f" and not weight.all():
+        y = np.where(weight > 0, y, 0.0)
+    return check_numbers(y, "y")
+
+
 @dataclass
 class Tally:
     """Each label's weight and number of weighted rows. A regression has one label, None."""

@@ -5,13 +5,12 @@ from typing import Any
 from shuffleprox._data.blocks import Dataset, LocalDataset
 from shuffleprox._data.checks import (
     check_length,
-    check_numbers,
     check_rows,
     check_weights,
     check_y,
     is_dask,
 )
-from shuffleprox._data.labels import ClassWeight, Encoding, Tally, encode, find_labels
+from shuffleprox._data.labels import ClassWeight, Encoding, Tally, as_targets, find_labels
 
 
 def prepare(
@@ -29,7 +28,7 @@ def prepare(
         check_length("y", len(y), rows.n_rows)
         weight = check_weights(sample_weight, rows.n_rows)
         labels = find_labels(y) if has_labels else None
-        y = check_numbers(y, "y") if labels is None else encode(y, labels)
+        y = as_targets(y, labels, weight)
         encoding = Encoding.of(Tally.of(labels, y, weight), class_weight, rows.n_rows)
         data = LocalDataset(encoding.block(rows, y, weight), compress)
     if encoding.n_weighted == 0:

@@ -15,13 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from shuffleprox._data.checks import (
     check_length,
-    check_numbers,
     check_rows,
     check_weights,
     check_y,
     is_dask,
 )
-from shuffleprox._data.labels import Encoding, Tally, encode
+from shuffleprox._data.labels import Encoding, Tally, as_targets
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import check_parameters, make_bounds, make_settings
 from shuffleprox._estimators.prediction import predict
@@ -208,7 +207,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             rows, y = self._check_rows(X, reset=is_first), check_y(y)
             check_length("y", len(y), rows.n_rows)
             weight = check_weights(sample_weight, rows.n_rows)
-            y = check_numbers(y, "y") if labels is None else encode(y, labels)
+            y = as_targets(y, labels, weight)
             class_weight = getattr(self, "class_weight", None)
             encoding = Encoding.of(Tally.of(labels, y, weight), class_weight, rows.n_rows)
             tasks, _ = self._tasks(encoding._replace(is_present=np.ones_like(encoding.is_present)))

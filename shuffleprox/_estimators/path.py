@@ -37,9 +37,9 @@ def regularization_path(
     Returns
     -------
     Bunch
-        `values`, from the strongest penalty to the weakest; `coefs`, `intercepts`, `objectives`,
-        `dual_gaps` and `n_iters`, each the estimator's attribute stacked along a first axis; and
-        `classes`, which is None for a regression.
+        `grid` holds the values, from the strongest penalty to the weakest. `coefs`, `intercepts`,
+        `objectives`, `dual_gaps` and `n_iters` stack the estimator's attributes along a first
+        axis. `classes` is None for a regression.
 
     Examples
     --------
@@ -65,7 +65,7 @@ def trace_path(training: Training, grid: Floats) -> Bunch:
     ]
     names = ("coef", "intercept", "objective", "dual_gap", "n_iter")
     stacked = {f"{name}s": np.array([point[f"{name}_"] for point in points]) for name in names}
-    return Bunch(values=grid, classes=training.classes, **stacked)
+    return Bunch(grid=grid, classes=training.classes, **stacked)
 
 
 def make_grid(training: Training, values: Any) -> Floats:

@@ -144,7 +144,13 @@ class Stream:
             block = Block(block.rows, block.y, weight)
         state["units"] = self._follow_residuals(state, block, tasks, models)
 
-        choices = (settings.precondition, whitens, fit_intercept, penalty.l2 > 0)
+        choices = (
+            settings.precondition,
+            whitens,
+            fit_intercept,
+            penalty.l2 > 0,
+            block.rows.is_sparse,
+        )
         geometry, rows = self._frame_batch(state, seen, block.rows, penalty, choices)
         is_gd = settings.shuffle == "gd"
         schedule = "invsqrt" if settings.learning_rate == "linear" else settings.learning_rate
@@ -229,11 +235,11 @@ class Stream:
 
     def _geometry(self, state: dict[str, Any], choices: tuple[bool, ...]) -> Geometry:
         if self.frame is None or self.frame.choices != choices:
-            precondition, whitens, fit_intercept, has_l2 = choices
+            precondition, whitens, fit_intercept, has_l2, is_sparse = choices
             moments = Moments(**state["framed"])
             if precondition:
                 l1, ridge = state["framed_penalty"]
-                columns = Columns(moments, fit_intercept, False)
+                columns = Columns(moments, fit_intercept, is_sparse)
                 frame = (
                     columns.rotate(moments, max(ridge, 1e-100) * has_l2)
                     if whitens
