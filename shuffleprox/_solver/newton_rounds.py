@@ -29,7 +29,8 @@ class NewtonRounds:
         self.max_rows = max(rounds.max_rows, 4 * rounds.dimension)
         self.few = rounds.few_rows()
         self.many = self._affordable(10 * math.sqrt(n_rows * rounds.dimension))
-        if not is_near and (n_rows <= self.few or n_columns > _MAX_MULTIPLIER_COLUMNS):
+        self.is_too_wide = n_columns > _MAX_MULTIPLIER_COLUMNS
+        if not is_near and (n_rows <= self.few or (self.is_too_wide and self.many >= n_rows)):
             is_near, self.few = True, n_rows
         self.is_near = is_near
         self.rotation = self._needed_rotation()
@@ -111,7 +112,8 @@ class NewtonRounds:
         softness, has_duals = goal.gap(current), rounds.duals.are_refined
         working = rounds.draw(self.many, softness, self.blur)
         solver = ExactSolver(problem, frame, working, current, goal, 0.5, self.drag)
-        if self.n_retreats % 3 == 2:  # perhaps the method is at fault, and not the draw
+        # After two retreats the method may be at fault, and not the draw.
+        if self.is_too_wide or self.n_retreats % 3 == 2:
             return working, solver.by_interior_points(0, rounds.progress)
         patience = self._patience()
         return working, solver.by_multipliers(softness, has_duals, patience, rounds.progress)
@@ -151,7 +153,7 @@ class NewtonRounds:
                 self.n_failures += 1
             self.few *= 1.5 if trial.n_violators <= len(working.index) else 4
             # So many rows are in doubt that only a draw which stands for the rest can settle them.
-            if self.few > 4 * self.max_rows < 4 * self.rounds.n_rows and self._has_multipliers:
+            if self.few > 4 * self.max_rows < 4 * self.rounds.n_rows:
                 self.is_near, self.few = False, self.rounds.few_rows()
         elif working.is_all or (
             is_kept
@@ -162,7 +164,3 @@ class NewtonRounds:
             self.few += max(min(trial.n_violators, 3 * self.few), 8 * outcome.overshoot)
         elif n_rounds > 1 or not is_kept or trial.n_violators > 0.5 * self.many:
             self.many = self._affordable(max(2 * self.many, 4 * trial.n_violators))
-
-    @property
-    def _has_multipliers(self) -> bool:
-        return self.problem.design.data.n_columns <= _MAX_MULTIPLIER_COLUMNS
