@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import make_case
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 
@@ -15,7 +15,7 @@ from shuffleprox import ConvergenceDisplay, ShuffleSVC, ShuffleSVCCV
 X, y = load_wine(return_X_y=True)
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     def __init__(self, n_tasks):
         self.n_tasks, self.models, self.is_torn_down = n_tasks, [], False
 
@@ -64,12 +64,6 @@ def test_stopping_reaches_every_class(options):
 def test_progress_bar(model, capsys):
     model.set_callbacks(ProgressBar()).fit(X, y)
     assert "100%" in capsys.readouterr().out
-
-
-def test_scoring_monitor():
-    monitor = ScoringMonitor(scoring="accuracy")
-    ShuffleSVC(tol=None, max_iter=4).set_callbacks(monitor).fit(X, y == 0)
-    assert len(monitor.get_logs().data) == 5
 
 
 def test_verbose(capsys):

@@ -139,25 +139,16 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             training = Training(self, X, y, sample_weight)
             self._check_columns(X, training.data.n_columns, reset=True)
             strength = getattr(self, self._strength_name)
-            self._fit_at(training, strength, started, X=X, y=y, sample_weight=sample_weight)
+            self._fit_at(training, strength, started, X, y)
         return self
 
     @with_callbacks
-    def _fit_at(
-        self,
-        training: Training,
-        strength: float,
-        started: float,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-    ) -> None:
+    def _fit_at(self, training: Training, strength: float, started: float, X: Any, y: Any) -> None:
         settings, classes = training.settings, training.classes
         shape = (len(training.tasks), training.data.n_columns + 1)
         n_reports = shape[0] * settings.max_iter if settings.tol is None else None
         context = self._init_callback_context(max_subtasks=n_reports)
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        hook_arguments = {"estimator": self, "X": X, "y": y, "metadata": metadata}
+        hook_arguments = {"estimator": self, "X": X, "y": y}
         context.call_on_fit_task_begin(**hook_arguments)
         monitor = None
         if Monitor.is_wanted(self):

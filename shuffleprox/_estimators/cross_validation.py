@@ -73,7 +73,7 @@ class SearchModel(ShuffleModel):
             best = int(np.nanargmax(means))
             self.__dict__.update({f"{name}s_": grid, f"{name}_": float(grid[best])})
             if self.refit:
-                self._fit_at(training, grid[best], started, X, y, sample_weight)
+                self._fit_at(training, grid[best], started, X, y)
             else:
                 self._average(training, [path for _, path in folds], best)
         return self

@@ -16,7 +16,9 @@ from shuffleprox._solver.working_set import WorkingSet
 
 # Past this, normal equations in the plain frame lose too many digits.
 _MAX_CONDITION = 1e6
-_MAX_MULTIPLIER_COLUMNS = 2048
+# Sparse rows have cheaper interior-point iterations, and so hand over to them sooner.
+_MAX_MULTIPLIER_COLUMNS = 4096
+_MAX_SPARSE_MULTIPLIER_COLUMNS = 2048
 _MAX_IDLE_ROUNDS = 12
 # Rather than stall short of the optimum, working sets may outgrow their memory budget this much.
 _MAX_OVERDRAFT = 64
@@ -29,7 +31,9 @@ class NewtonRounds:
         self.max_rows = max(rounds.max_rows, 4 * rounds.dimension)
         self.few = rounds.few_rows()
         self.many = self._affordable(10 * math.sqrt(n_rows * rounds.dimension))
-        self.is_too_wide = n_columns > _MAX_MULTIPLIER_COLUMNS
+        is_sparse = self.problem.design.data.is_sparse
+        limit = _MAX_SPARSE_MULTIPLIER_COLUMNS if is_sparse else _MAX_MULTIPLIER_COLUMNS
+        self.is_too_wide = n_columns > limit
         if not is_near and (n_rows <= self.few or (self.is_too_wide and self.many >= n_rows)):
             is_near, self.few = True, n_rows
         self.is_near = is_near
