@@ -14,13 +14,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from shuffleprox._data.checks import (
-    check_length,
     check_rows,
-    check_weights,
-    check_y,
     is_dask,
 )
-from shuffleprox._data.labels import Encoding, Tally, as_targets
+from shuffleprox._data.labels import Encoding
+from shuffleprox._data.prepare import make_block
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import check_parameters, make_bounds, make_settings
 from shuffleprox._estimators.prediction import predict
@@ -195,12 +193,11 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         with self._unchanged_on_error():
             check_parameters(self)
             is_first = not hasattr(self, "coef_")
-            rows, y = self._check_rows(X, reset=is_first), check_y(y)
-            check_length("y", len(y), rows.n_rows)
-            weight = check_weights(sample_weight, rows.n_rows)
-            y = as_targets(y, labels, weight)
+            rows = self._check_rows(X, reset=is_first)
             class_weight = getattr(self, "class_weight", None)
-            encoding = Encoding.of(Tally.of(labels, y, weight), class_weight, rows.n_rows)
+            block, encoding = make_block(
+                rows, y, sample_weight, self._has_labels, class_weight, labels
+            )
             tasks, _ = self._tasks(encoding._replace(is_present=np.ones_like(encoding.is_present)))
             shape = (len(tasks), rows.n_columns + 1)
             models = np.zeros(shape) if is_first else self._models()
@@ -214,7 +211,6 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
                 stream.weight + encoding.total_weight or 1.0,
                 make_bounds(self, rows.n_columns),
             )
-            block = encoding.block(rows, y, weight)
             with single_threaded_blas():
                 stream.learn(
                     block,
