@@ -7,15 +7,30 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libcpp cimport bool
 from scipy.linalg.cython_blas cimport dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs
 
 from shuffleprox cimport _kernels as cpp
 from shuffleprox._kernels cimport Index
 
-N_PULL_BINS = cpp.n_pull_bins
-N_PIECE_FIELDS = cpp.n_piece_fields
+N_IMPORTANCE_BINS = cpp.n_importance_bins
+N_TALLIES = cpp.n_tallies
+N_SUM_LINES = cpp.n_sum_lines
+
+cdef extern from "<chrono>" nogil:
+    """
+    static double seconds_now() {
+        const auto now = std::chrono::steady_clock::now().time_since_epoch();
+        return std::chrono::duration<double>(now).count();
+    }
+    """
+    double seconds_now()
+
+# A method takes the GIL this often to look for Ctrl-C, which changes nothing that it computes.
+cdef double POLL_SECONDS = 0.05
 
 cdef cpp.Lapack lapack = cpp.Lapack(dsyrk, dpotrf, dpotrs)
 cdef const cpp.Kernels* kernels
@@ -110,16 +125,14 @@ cdef cpp.Penalty as_penalty(penalty, Index n_columns) except *:
     )
 
 
-cdef cpp.PullJob as_pulls(pulls, residual, dual, norm) except *:
-    cdef Index n_rows = len(residual)
-    return cpp.PullJob(
-        reading(residual, n_rows),
-        writing(dual, n_rows),
-        <const float*>address(norm, n_rows, 4),
-        pulls.unit,
-        pulls.blur,
-        pulls.width,
-        pulls.keep_dual,
+cdef cpp.Ranking as_ranking(ranking, state) except *:
+    cdef Index n_rows = len(state.residual)
+    return cpp.Ranking(
+        reading(state.residual, n_rows),
+        <const float*>address(state.norm, n_rows, 4),
+        <const uint8_t*>address(state.violated if ranking.pins else None, n_rows, 1),
+        ranking.unit,
+        ranking.resolution,
     )
 
 
@@ -143,13 +156,15 @@ def compress(rows, values, indices, indptr):
     return n_done
 
 
-def take_dense(rows, chosen, out):
+def take_dense(rows, chosen, columns, out):
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef const Index* index = as_index(chosen)
     cdef Index count = len(chosen)
-    cdef double* to = writing(out, count * matrix.n_columns)
+    cdef const Index* kept = as_index(columns)
+    cdef Index width = matrix.n_columns if columns is None else len(columns)
+    cdef double* to = writing(out, count * width)
     with nogil:
-        kernels.take_dense(matrix, index, count, to)
+        kernels.take_dense(matrix, index, count, kept, width, to)
 
 
 def take_sparse(rows, chosen, renumber, values, indices, indptr):
@@ -184,6 +199,27 @@ def accumulate(rows, chosen, factors, out):
         kernels.accumulate(matrix, index, by, count, to)
 
 
+def multiply_precisely(rows, chosen, model, out, sizes):
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef const Index* index = as_index(chosen)
+    cdef Index count = matrix.n_rows if chosen is None else len(chosen)
+    cdef const double* weights = reading(model, matrix.n_columns + 1)
+    cdef double* to = writing(out, count)
+    cdef double* to_sizes = writing(sizes, count)
+    with nogil:
+        kernels.multiply_precisely(matrix, index, count, weights, to, to_sizes)
+
+
+def accumulate_precisely(rows, chosen, factors, out):
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef const Index* index = as_index(chosen)
+    cdef Index count = matrix.n_rows if chosen is None else len(chosen)
+    cdef const double* by = reading(factors, count)
+    cdef double* to = writing(out, cpp.n_sum_lines * (matrix.n_columns + 1))
+    with nogil:
+        kernels.accumulate_precisely(matrix, index, by, count, to)
+
+
 def column_sums(rows, weight, sums, squares):
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef const double* weights = reading(weight, matrix.n_rows)
@@ -201,12 +237,14 @@ def row_norms(rows, metric, out):
         kernels.row_norms(matrix, weights, to)
 
 
-def gram(rows, weight, out):
+def gram(rows, chosen, weight, out):
     cdef cpp.Matrix matrix = as_matrix(rows)
-    cdef const double* weights = reading(weight, matrix.n_rows)
+    cdef const Index* index = as_index(chosen)
+    cdef Index count = matrix.n_rows if chosen is None else len(chosen)
+    cdef const double* weights = reading(weight, count)
     cdef double* to = writing(out, (matrix.n_columns + 1) * (matrix.n_columns + 1))
     with nogil:
-        kernels.gram(matrix, NULL, matrix.n_rows, weights, 1, lapack, to)
+        kernels.gram(matrix, index, count, weights, 1, lapack, to)
 
 
 def permute(order, uint64_t seed):
@@ -233,179 +271,241 @@ def shuffle(rows, targets, penalty, order, steps, metric, intercept_metric, mode
         kernels.shuffle(matrix, losses, terms, job)
 
 
-def scan(rows, targets, model, dual, reset_dual, residual, dual_sum):
+def scan(rows, targets, model, dual_sum, dual=None, takes_subgradients=True, residual=None,
+         resolution=float("inf"), violated=None):
+    """The fields of RowTotals. The sums are compensated if `dual_sum` has a second axis."""
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef cpp.Targets losses = as_targets(targets, matrix.n_rows)
-    cdef cpp.ScanJob job = cpp.ScanJob(
-        reading(model, matrix.n_columns + 1),
-        writing(dual, matrix.n_rows),
-        reset_dual or dual is None,
-        writing(residual, matrix.n_rows),
-        writing(dual_sum, matrix.n_columns + 1),
-        0,
-        0,
-        0,
-        0,
-    )
+    cdef Index size = matrix.n_columns + 1
+    cdef cpp.ScanJob job
+    job.model, job.dual = reading(model, size), writing(dual, matrix.n_rows)
+    job.takes_subgradients, job.is_compensated = takes_subgradients, dual_sum.ndim == 2
+    job.residual, job.resolution = writing(residual, matrix.n_rows), resolution
+    job.violated = <uint8_t*>address(violated, matrix.n_rows, 1, PyBUF_WRITABLE)
+    job.dual_sum = writing(dual_sum, size * (cpp.n_sum_lines if job.is_compensated else 1))
     with nogil:
         kernels.scan(matrix, losses, job)
-    return job.loss, job.row_gap, job.mass, job.n_violators
+    return job.totals
 
 
-def column_gap(penalty, model, dual_sum, size, noise):
+def column_gap(penalty, model, dual_sum, size, noise, loss, dual_scale):
     cdef Index count = len(size)
     cdef cpp.Penalty terms = as_penalty(penalty, count)
     cdef cpp.ColumnGapJob job = cpp.ColumnGapJob(
         count, reading(model, count), reading(dual_sum, count), reading(size, count), noise,
-        0, 0, 0, 0,
+        loss, dual_scale, 0, 0,
     )
     with nogil:
         kernels.column_gap(terms, job)
-    return job.penalty, job.gap, job.dual_scale, job.magnitude
+    return job.penalty, job.gap, job.dual_scale
 
 
-def count_pulls(targets, pulls, residual, dual, norm, histogram):
-    cdef Index n_rows = len(residual)
-    cdef cpp.Targets losses = as_targets(targets, n_rows)
-    cdef cpp.PullJob job = as_pulls(pulls, residual, dual, norm)
-    cdef double* to = writing(histogram, 2 * cpp.n_pull_bins + 2)
-    with nogil:
-        kernels.count_pulls(losses, n_rows, job, to)
-
-
-def select(rows, targets, pulls, residual, dual, norm, odds, pinned, seed, dual_sum, chosen,
-           chance):
+def smooth_duals(rows, state, double width, dual_sum):
     cdef cpp.Matrix matrix = as_matrix(rows)
-    cdef cpp.Targets losses = as_targets(targets, matrix.n_rows)
-    cdef cpp.PullJob pull_job = as_pulls(pulls, residual, dual, norm)
-    cdef cpp.SelectJob job = cpp.SelectJob(
-        odds.threshold,
-        odds.by_weight,
-        odds.by_dual,
-        <const uint8_t*>address(pinned, matrix.n_rows, 1),
-        seed,
-        writing(dual_sum, matrix.n_columns + 1),
-        <Index*>address(chosen, matrix.n_rows, 8, PyBUF_WRITABLE),
-        writing(chance, matrix.n_rows),
-    )
-    cdef Index count
+    cdef cpp.Targets losses = as_targets(state.targets, matrix.n_rows)
+    cdef const double* residual = reading(state.residual, matrix.n_rows)
+    cdef double* dual = writing(state.dual, matrix.n_rows)
+    cdef double* to = writing(dual_sum, matrix.n_columns + 1)
     with nogil:
-        count = kernels.select(matrix, losses, pull_job, job)
+        kernels.smooth_duals(matrix, losses, residual, width, dual, to)
+
+
+def count_importance(state, ranking, histogram):
+    cdef Index n_rows = len(state.residual)
+    cdef cpp.Targets losses = as_targets(state.targets, n_rows)
+    cdef cpp.Ranking ranks = as_ranking(ranking, state)
+    cdef double* to = writing(histogram, 2 * cpp.n_importance_bins + cpp.n_tallies)
+    with nogil:
+        kernels.count_importance(losses, n_rows, ranks, to)
+
+
+def draw(state, ranking, odds, seed, chosen, probability):
+    cdef Index n_rows = len(state.residual), count
+    cdef cpp.Targets losses = as_targets(state.targets, n_rows)
+    cdef cpp.Ranking ranks = as_ranking(ranking, state)
+    cdef cpp.DrawJob job = cpp.DrawJob(
+        odds.per_importance,
+        odds.per_tied,
+        odds.per_weight,
+        odds.per_dual,
+        reading(state.dual, n_rows),
+        seed,
+        <Index*>address(chosen, n_rows, 8, PyBUF_WRITABLE),
+        writing(probability, n_rows),
+    )
+    with nogil:
+        count = kernels.draw(losses, n_rows, ranks, job)
     return count
 
 
-def sweep(rows, penalty, pieces, model, dual_sum, variance, has_intercept, tuning, max_visits,
-          seed):
+cdef class Caller:
+    """Lets a method call back into Python, and keeps any exception for afterwards."""
+
+    cdef object poll, system, error
+    cdef Index n_rows, size
+    cdef double last_poll
+    cdef cpp.Host host
+
+    def __init__(self, poll, system=None, n_rows=0, size=0):
+        self.poll, self.system, self.n_rows, self.size = poll, system, n_rows, size
+        self.last_poll = seconds_now()
+        self.host = cpp.Host(<void*>self, should_stop, NULL, NULL)
+        if system is not None:
+            self.host.factor, self.host.solve = call_factor, call_solve
+
+    cdef finish(self):
+        if self.error is not None:
+            raise self.error
+
+
+cdef bool should_stop(void* context) noexcept nogil:
+    if seconds_now() < (<Caller>context).last_poll + POLL_SECONDS:
+        return False
+    with gil:
+        return call_poll(<Caller>context)
+
+
+cdef bool call_poll(Caller self) noexcept:
+    try:
+        PyErr_CheckSignals()
+        self.poll()
+    except BaseException as error:
+        self.error = error
+    self.last_poll = seconds_now()
+    return self.error is not None
+
+
+cdef bool call_factor(void* context, const double* scaling,
+                      const double* diagonal) noexcept with gil:
+    cdef Caller self = <Caller>context
+    try:
+        return not self.system.factor(
+            <double[:self.n_rows]><double*>scaling, <double[:self.size]><double*>diagonal
+        )
+    except BaseException as error:
+        self.error = error
+    return True
+
+
+cdef bool call_solve(void* context, const double* right, const double* push, double* move,
+                     double* change) noexcept with gil:
+    cdef Caller self = <Caller>context
+    cdef double[:] found_move, found_change
+    cdef double[:] to_move = <double[:self.size]>move, to_change = <double[:self.n_rows]>change
+    try:
+        found_move, found_change = self.system.solve(
+            <double[:self.size]><double*>right, <double[:self.n_rows]><double*>push
+        )
+        to_move[:], to_change[:] = found_move, found_change
+        return False
+    except BaseException as error:
+        self.error = error
+    return True
+
+
+def ascend(rows, penalty, pieces, job, poll):
+    """The status, and the number of visits to rows."""
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
-    cdef Index count = len(pieces.row), size = matrix.n_columns + 1
-    cdef cpp.SweepJob job = cpp.SweepJob(
+    cdef Index count = len(pieces.y), size = matrix.n_columns + 1
+    cdef Caller caller = Caller(poll)
+    cdef cpp.AscentJob work = cpp.AscentJob(
         count,
         as_index(pieces.row),
         reading(pieces.y, count),
         reading(pieces.low, count),
         reading(pieces.high, count),
         writing(pieces.dual, count),
-        writing(model, size),
-        reading(dual_sum, size),
-        reading(variance, size - 1),
-        tuning.strength,
-        has_intercept,
-        tuning.average,
-        tuning.momentum,
-        tuning.target_gap,
-        max_visits,
-        seed,
+        writing(job.model, size),
+        reading(job.dual_sum, size),
+        reading(job.variance, size - 1),
+        job.proximal_weight,
+        job.has_intercept,
+        job.average,
+        job.momentum,
+        job.target_gap,
+        job.max_visits,
+        job.seed,
         0,
     )
-    with nogil:
-        kernels.sweep(matrix, terms, job)
-    return job.visits
-
-
-cdef class Callbacks:
-    """Lets the kernel call a Python linear solver, and keeps any exception for afterwards."""
-
-    cdef object solver, error
-    cdef Index n_rows, size
-
-
-cdef int call_factor(void* context, const double* conductance,
-                     const double* curvature) noexcept with gil:
-    cdef Callbacks self = <Callbacks>context
-    if self.error is None:
-        try:
-            return not self.solver.factor(
-                <double[:self.n_rows]><double*>conductance, <double[:self.size]><double*>curvature
-            )
-        except BaseException as error:
-            self.error = error
-    return 1
-
-
-cdef int call_solve(void* context, const double* force, const double* push, double* move,
-                    double* change) noexcept with gil:
-    cdef Callbacks self = <Callbacks>context
-    if self.error is None:
-        try:
-            self.solver.solve(
-                <double[:self.size]><double*>force,
-                <double[:self.n_rows]><double*>push,
-                <double[:self.size]>move,
-                <double[:self.n_rows]>change,
-            )
-            return 0
-        except BaseException as error:
-            self.error = error
-    return 1
-
-
-def newton(rows, state, max_iterations, bint is_interior, solver):
-    """Advance `state` by the method of multipliers or of interior points; return its status."""
-    cdef cpp.Matrix matrix = as_matrix(rows)
-    cdef Index size = matrix.n_columns + 1, count = matrix.n_rows + len(state.column)
-    cdef Callbacks callbacks = Callbacks()
-    callbacks.solver, callbacks.n_rows, callbacks.size = solver, matrix.n_rows, size
-    cdef cpp.ExternalSolver external = cpp.ExternalSolver(<void*>callbacks, call_factor, call_solve)
-    cdef cpp.NewtonJob job = cpp.NewtonJob(
-        writing(state.pieces, count * cpp.n_piece_fields),
-        count,
-        as_index(state.column),
-        reading(state.gradient, size),
-        reading(state.curvature, size),
-        reading(state.damping, size),
-        reading(state.size, size),
-        state.has_intercept,
-        state.has_penalty,
-        state.is_single_stage,
-        state.is_ending,
-        state.patience,
-        writing(state.move, size),
-        state.width,
-        state.drag,
-        state.most_contrast,
-        state.unit,
-        state.objective,
-        state.outside_mass,
-        state.tolerance,
-        state.least_gap,
-        state.most_gap,
-        state.n_iterations,
-        max_iterations,
-        NULL,
-        0,
-        0,
-    )
-    if solver is not None:
-        job.external = &external
     cdef int status
     with nogil:
-        if is_interior:
-            status = kernels.interior(matrix, lapack, job)
-        else:
-            status = kernels.multipliers(matrix, lapack, job)
-    if callbacks.error is not None:
-        raise callbacks.error
-    state.width, state.drag, state.n_iterations = job.width, job.drag, job.n_iterations
-    state.is_ending, state.patience, state.gap = job.is_ending, job.patience, job.gap
-    return status
+        status = kernels.ascend(matrix, terms, caller.host, work)
+    caller.finish()
+    return status, work.visits
+
+
+cdef cpp.Lines as_lines(lines) except *:
+    if lines is None:
+        return cpp.Lines(0, NULL, NULL, NULL)
+    return cpp.Lines(
+        len(lines.start) - 1,
+        as_index(lines.start),
+        as_index(lines.index),
+        reading(lines.value, len(lines.index)),
+    )
+
+
+cdef cpp.Piecewise as_piecewise(problem, target) except *:
+    cdef Index count = len(problem.offset), size = problem.rows.n_columns + 1
+    return cpp.Piecewise(
+        len(problem.own.y),
+        as_index(problem.row),
+        as_lines(problem.lines),
+        as_lines(problem.squares),
+        reading(problem.offset, count),
+        reading(problem.low, count),
+        reading(problem.high, count),
+        reading(problem.gradient, size),
+        reading(problem.curvature, size),
+        reading(problem.damping, size),
+        problem.has_intercept,
+        problem.objective,
+        target.tolerance,
+        target.least_gap,
+        target.most_gap,
+    )
+
+
+cdef cpp.Iterate as_iterate(problem, move, dual, max_iterations) except *:
+    cdef Index size = problem.rows.n_columns + 1
+    return cpp.Iterate(writing(move, size), writing(dual, len(problem.offset)), 0, max_iterations)
+
+
+def multipliers(problem, target, job, move, dual, max_iterations, poll):
+    """The status, and the number of iterations. `move` starts at 0."""
+    cdef cpp.Matrix matrix = as_matrix(problem.rows)
+    cdef cpp.Piecewise pieces = as_piecewise(problem, target)
+    cdef cpp.Iterate iterate = as_iterate(problem, move, dual, max_iterations)
+    cdef Caller caller = Caller(poll)
+    cdef cpp.MultipliersJob work = cpp.MultipliersJob(
+        reading(job.penalty, len(dual)), job.width, job.is_single_stage, job.patience
+    )
+    cdef int status
+    with nogil:
+        status = kernels.multipliers(matrix, pieces, work, lapack, caller.host, iterate)
+    caller.finish()
+    return status, iterate.n_iterations
+
+
+def interior(problem, target, job, move, dual, max_iterations, poll):
+    """As `multipliers`."""
+    cdef cpp.Matrix matrix = as_matrix(problem.rows)
+    cdef cpp.Piecewise pieces = as_piecewise(problem, target)
+    cdef cpp.Iterate iterate = as_iterate(problem, move, dual, max_iterations)
+    cdef Caller caller = Caller(poll, job.system, pieces.n_rows, matrix.n_columns + 1)
+    cdef cpp.InteriorJob work = cpp.InteriorJob(
+        reading(job.guess, len(dual)),
+        reading(job.low_weight, len(dual)),
+        reading(job.high_weight, len(dual)),
+        job.barrier,
+        reading(job.proximal_weight, len(move)),
+        reading(job.softness, len(dual)),
+        reading(job.centre, len(dual)),
+        <uint8_t*>address(job.is_active, len(dual), 1, PyBUF_WRITABLE),
+    )
+    cdef int status
+    with nogil:
+        status = kernels.interior(matrix, pieces, work, lapack, caller.host, iterate)
+    caller.finish()
+    return status, iterate.n_iterations

@@ -1,12 +1,13 @@
 # Declarations of src_cpp/kernels.hpp, where each field is explained.
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libcpp cimport bool
 
 
 cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
     ctypedef int64_t Index
 
-    const Index n_pull_bins
-    const int n_piece_fields
+    const Index n_importance_bins
+    const int n_tallies, n_sum_lines
 
     struct Matrix:
         const void* values
@@ -37,31 +38,54 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         double* model
         double* iterate_sum
 
+    struct RowTotals:
+        double loss, gap, mass, exposure
+        Index n_violators, depth
+        double least_shift, most_shift
+
     struct ScanJob:
         const double* model
         double* dual
-        bint reset_dual
+        bint takes_subgradients, is_compensated
         double* residual
+        double resolution
+        uint8_t* violated
         double* dual_sum
-        double loss, row_gap, mass
-        Index n_violators
+        RowTotals totals
 
-    struct PullJob:
+    struct ColumnGapJob:
+        Index n_columns
+        const double* model
+        const double* dual_sum
+        const double* size
+        double noise, loss, dual_scale, penalty, gap
+
+    struct Ranking:
         const double* residual
-        double* dual
         const float* norm
-        double unit, blur, width
-        bint keep_dual
-
-    struct SelectJob:
-        double threshold, by_weight, by_dual
         const uint8_t* pinned
-        uint64_t seed
-        double* dual_sum
-        Index* chosen
-        double* chance
+        double unit, resolution
 
-    struct SweepJob:
+    struct DrawJob:
+        double per_importance, per_tied, per_weight, per_dual
+        const double* dual
+        uint64_t seed
+        Index* chosen
+        double* probability
+
+    struct Lapack:
+        void (*syrk)(char*, char*, int*, int*, double*, double*, int*, double*, double*,
+                     int*) noexcept
+        void (*potrf)(char*, int*, double*, int*, int*) noexcept
+        void (*potrs)(char*, int*, int*, double*, int*, double*, int*, int*) noexcept
+
+    struct Host:
+        void* context
+        bool (*should_stop)(void*) noexcept
+        bool (*factor)(void*, const double*, const double*) noexcept
+        bool (*solve)(void*, const double*, const double*, double*, double*) noexcept
+
+    struct AscentJob:
         Index n_pieces
         const Index* row
         const double* y
@@ -71,52 +95,57 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         double* model
         const double* dual_sum
         const double* variance
-        double strength
+        double proximal_weight
         bint has_intercept, average
         double momentum, target_gap, max_visits
         uint64_t seed
         double visits
 
-    struct Lapack:
-        void (*syrk)(char*, char*, int*, int*, double*, double*, int*, double*, double*,
-                     int*) noexcept
-        void (*potrf)(char*, int*, double*, int*, int*) noexcept
-        void (*potrs)(char*, int*, int*, double*, int*, double*, int*, int*) noexcept
+    struct Lines:
+        Index count
+        const Index* start
+        const Index* index
+        const double* value
 
-    struct ExternalSolver:
-        void* context
-        int (*factor)(void*, const double*, const double*) noexcept
-        int (*solve)(void*, const double*, const double*, double*, double*) noexcept
-
-    struct NewtonJob:
-        double* pieces
-        Index n_pieces
-        const Index* column
+    struct Piecewise:
+        Index n_rows
+        const Index* row
+        Lines kinks, squares
+        const double* offset
+        const double* low
+        const double* high
         const double* gradient
         const double* curvature
         const double* damping
-        const double* size
-        bint has_intercept, has_penalty, is_single_stage, is_ending
-        Index patience
-        double* move
-        double width, drag, most_contrast, unit
-        double objective, outside_mass, tolerance, least_gap, most_gap
-        Index n_iterations, max_iterations
-        const ExternalSolver* external
-        double decrease, gap
+        bint has_intercept
+        double objective, tolerance, least_gap, most_gap
 
-    struct ColumnGapJob:
-        Index n_columns
-        const double* model
-        const double* dual_sum
-        const double* size
-        double noise, penalty, gap, dual_scale, magnitude
+    struct Iterate:
+        double* move
+        double* dual
+        Index n_iterations, max_iterations
+
+    struct MultipliersJob:
+        const double* penalty
+        double width
+        bint is_single_stage
+        Index patience
+
+    struct InteriorJob:
+        const double* guess
+        const double* low_weight
+        const double* high_weight
+        double barrier
+        const double* proximal_weight
+        const double* softness
+        const double* centre
+        uint8_t* is_active
 
     cppclass Kernels:
         const char* name
         int check_csr(const Matrix&, Index) except +
         Index compress(const Matrix&, Index, void*, int32_t*, int32_t*) except +
-        void take_dense(const Matrix&, const Index*, Index, double*) except +
+        void take_dense(const Matrix&, const Index*, Index, const Index*, Index, double*) except +
         void take_sparse(const Matrix&, const Index*, Index, const int32_t*, double*, int32_t*,
                          int32_t*) except +
         void multiply(const Matrix&, const Index*, Index, const double*, double*) except +
@@ -129,10 +158,18 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void shuffle(const Matrix&, const Targets&, const Penalty&, const ShuffleJob&) except +
         void scan(const Matrix&, const Targets&, ScanJob&) except +
         void column_gap(const Penalty&, ColumnGapJob&)
-        void count_pulls(const Targets&, Index, const PullJob&, double*)
-        Index select(const Matrix&, const Targets&, const PullJob&, const SelectJob&) except +
-        void sweep(const Matrix&, const Penalty&, SweepJob&) except +
-        int multipliers(const Matrix&, const Lapack&, NewtonJob&) except +
-        int interior(const Matrix&, const Lapack&, NewtonJob&) except +
+        void multiply_precisely(const Matrix&, const Index*, Index, const double*, double*,
+                                double*) except +
+        void accumulate_precisely(const Matrix&, const Index*, const double*, Index,
+                                  double*) except +
+        void smooth_duals(const Matrix&, const Targets&, const double*, double, double*,
+                          double*) except +
+        void count_importance(const Targets&, Index, const Ranking&, double*)
+        Index draw(const Targets&, Index, const Ranking&, const DrawJob&)
+        int ascend(const Matrix&, const Penalty&, const Host&, AscentJob&) except +
+        int multipliers(const Matrix&, const Piecewise&, const MultipliersJob&, const Lapack&,
+                        const Host&, Iterate&) except +
+        int interior(const Matrix&, const Piecewise&, const InteriorJob&, const Lapack&,
+                     const Host&, Iterate&) except +
 
     const Kernels* supported_kernels(int)

@@ -1,112 +1,187 @@
 // The duality gap of a model w and dual values a, as a sum of terms that are never negative:
 //     rows:     loss_i(r_i) - (a_i r_i - epsilon |a_i|)
 //     columns:  penalty_j(w_j) + conjugate_j(-v_j) + v_j w_j,   v = sum of a_i x_i.
-// In this form neither an offset nor an outlier in y costs any precision.
+// In this form an outlier in y costs no precision. docs/certificate.md has the proof.
 #pragma once
 
+#include <bit>
+
+#include "compensated.hpp"
 #include "products.hpp"
 
 namespace shuffleprox {
 namespace {
 
-constexpr Index max_tile = 256;
+constexpr Index max_tile = 256, tile_entries = 4096;
+constexpr double roundoff = 0x1p-53;
 
-// Turns a tile's predictions into residuals and dual values, and adds up its part of the gap.
-void scan_tile(const Targets targets, Index first, Index count, double* residuals, double* duals,
-               ScanJob& job) {
-    Total losses, gaps, mass, violators;
-    const bool reset = job.reset_dual;
-    vectorised(count, [&]<class V>(Index k, V like) {
-        const RowLoss loss(targets, first + k, like);
-        const V y = load(targets.y + first + k, like);
-        const V residual = only_if(loss.weight > 0.0, load(residuals + k, like) - y);
-        const V slope = loss.subgradient(residual), dual = reset ? slope : load(duals + k, like);
-        store(residuals + k, residual);
-        store(duals + k, dual);
-        losses.add(slope * residual - loss.epsilon * magnitude(slope));
-        gaps.add((slope - dual) * residual - loss.epsilon * (magnitude(slope) - magnitude(dual)));
-        mass.add(magnitude(dual) + magnitude(slope));
-        violators.add(only_if(magnitude(dual - slope) > 0.25 * (loss.high - loss.low), V(1.0)));
-    });
-    job.loss += losses.sum();
-    job.row_gap += gaps.sum();
-    job.mass += mass.sum();
-    job.n_violators += static_cast<Index>(violators.sum());
-}
+// Adds up RowTotals, a tile of rows at a time.
+class RowScan {
+  public:
+    RowScan(const Targets& targets, ScanJob& job) : targets_(targets), job_(job) {}
+
+    ~RowScan() {
+        job_.totals.loss = loss_.high + loss_.low;
+        job_.totals.gap = gap_.high + gap_.low;
+    }
+
+    double* residuals(Index first) { return job_.residual ? job_.residual + first : residuals_; }
+    double* duals(Index first) { return job_.dual ? job_.dual + first : duals_; }
+
+    // The tile's residuals are at hand, less y unless `has_y`.
+    void add_tile(Index first, Index count, bool has_y) {
+        const Targets targets = targets_;
+        const bool resets = job_.takes_subgradients || !job_.dual;
+        const double resolution = job_.resolution;
+        std::uint8_t* const violated = job_.violated;
+        double *const residuals = this->residuals(first), *const duals = this->duals(first);
+        Total losses, gaps, mass, too_low{-infinity, -infinity}, too_high = too_low;
+        Index n_violators = 0;
+        vectorised(count, [&]<class V>(Index k, V like) {
+            const RowLoss loss(targets, first + k, like);
+            const V y = has_y ? like : load(targets.y + first + k, like);
+            const V r = only_if(loss.weight > 0.0, load(residuals + k, like) - y);
+            const V slope = loss.subgradient(r);
+            const V dual = resets ? slope : clip(load(duals + k, like), loss.low, loss.high);
+            store(residuals + k, r);
+            store(duals + k, dual);
+            const V gap = (slope - dual) * r - loss.epsilon * (magnitude(slope) - magnitude(dual));
+            losses.add(slope * r - loss.epsilon * magnitude(slope));
+            gaps.add(gap);
+            mass.add(magnitude(dual));
+            too_low.raise(loss.least_residual(dual) - r);
+            too_high.raise(r - loss.most_residual(dual));
+            for (auto left = bits(gap > resolution * loss.weight); left; left &= left - 1) {
+                ++n_violators;
+                if (violated) violated[first + k + std::countr_zero(left)] = 1;
+            }
+        });
+        loss_.add(losses.sum());
+        gap_.add(gaps.sum());
+        RowTotals& totals = job_.totals;
+        totals.mass += mass.sum();
+        totals.n_violators += n_violators;
+        totals.least_shift = greater(totals.least_shift, too_low.largest());
+        totals.most_shift = lesser(totals.most_shift, -too_high.largest());
+    }
+
+  private:
+    const Targets& targets_;
+    ScanJob& job_;
+    Twofold<double> loss_, gap_;
+    double residuals_[max_tile], duals_[max_tile];
+};
 
 template <class Rows>
-void scan_rows(const Rows& rows, const Targets& targets, ScanJob& job) {
+void scan_plainly(const Rows& rows, const Targets& targets, ScanJob& job) {
     const Index width = rows.n_columns, row_size = greater(rows.typical_size(), Index{1});
     const Columns<const double> weights(rows, job.model);
     // A tile is read twice, the second time from the cache.
-    const Index tile = lesser(max_tile, padded(1 + 4096 / row_size));
-    // Summing in stretches keeps rounding errors small when rows are sorted by label.
+    const Index tile = lesser(max_tile, padded(1 + tile_entries / row_size));
+    // Sums are plain within a stretch of rows, which is long enough to outweigh its merging.
     const Index stretch = greater(max_tile, 16 * width / row_size) / tile * tile;
     const bool at_once = !Rows::is_dense && stretch >= rows.n_rows;
-    const Buffer<double> partial(at_once ? 0 : width);
+    const Buffer<double> partial(at_once ? 0 : width), errors(at_once ? 0 : width);
     double* sums = at_once ? job.dual_sum : partial;
-    double spare_residuals[max_tile], spare_duals[max_tile];
-
+    Twofold<double> total;
+    RowScan scan(targets, job);
     for (Index first = 0; first < rows.n_rows; first += tile) {
         const Index count = lesser(tile, rows.n_rows - first), done = first + count;
-        double* residuals = job.residual ? job.residual + first : spare_residuals;
-        double* duals = job.dual ? job.dual + first : spare_duals;
-        multiply_rows(rows, first, count, weights, job.model[width], residuals);
-        scan_tile(targets, first, count, residuals, duals, job);
+        multiply_rows(rows, first, count, weights, job.model[width], scan.residuals(first));
+        scan.add_tile(first, count, false);
         const auto row_at = [first](Index k) { return first + k; };
-        job.dual_sum[width] += add_rows(rows, row_at, duals, count, sums);
+        total.add(add_rows(rows, row_at, scan.duals(first), count, sums));
         if (at_once || (done % stretch && done < rows.n_rows)) continue;
-        for (Index j = 0; j < width; ++j) job.dual_sum[j] += partial[j];
-        std::memset(partial, 0, width * sizeof(double));
+        vectorised(width, [&]<class V>(Index j, V like) {
+            Twofold<V> sum{load(job.dual_sum + j, like), load(&errors[j], like)};
+            sum.add(load(&partial[j], like));
+            store(job.dual_sum + j, done < rows.n_rows ? sum.high : sum.high + sum.low);
+            store(errors + j, sum.low);
+            store(partial + j, like);
+        });
+    }
+    job.dual_sum[width] = total.high + total.low;
+    job.totals.depth = lesser(stretch, rows.n_rows) + 2;
+}
+
+template <class Rows>
+void scan_precisely(const Rows& rows, const Targets& targets, ScanJob& job) {
+    const Columns<const double> weights(rows, job.model);
+    const double error_rate = std::pow(static_cast<double>(rows.n_columns + 16) * roundoff, 2);
+    PreciseSum sum(rows, job.dual_sum);
+    RowScan scan(targets, job);
+    double sizes[max_tile];
+    for (Index first = 0; first < rows.n_rows; first += max_tile) {
+        const Index count = lesser(max_tile, rows.n_rows - first);
+        double *residuals = scan.residuals(first), *duals = scan.duals(first);
+        for (Index k = 0; k < count; ++k) {
+            auto dot = dot_precisely(rows, first + k, weights, job.model[rows.n_columns]);
+            dot.value.add(-targets.y[first + k]);
+            residuals[k] = dot.value.high + dot.value.low;
+            sizes[k] = dot.size;
+        }
+        scan.add_tile(first, count, true);
+        for (Index k = 0; k < count; ++k) {
+            const RowLoss loss(targets, first + k, 0.0);
+            if (loss.weight == 0) continue;
+            sum.add(first + k, duals[k]);
+            const double doubt = error_rate * sizes[k] + 2 * roundoff * std::fabs(residuals[k]);
+            const double slope = greater(loss.subgradient(residuals[k] + doubt),
+                                         -loss.subgradient(residuals[k] - doubt));
+            job.totals.exposure += greater(slope, std::fabs(duals[k])) * sizes[k];
+        }
     }
 }
 
 void scan(const Matrix& matrix, const Targets& targets, ScanJob& job) {
-    with_rows(matrix, [&](const auto& rows) { scan_rows(rows, targets, job); });
+    job.totals = {0, 0, 0, 0, 0, 0, -infinity, infinity};
+    with_unshifted_rows(matrix, [&](const auto& rows) {
+        if (job.is_compensated) return scan_precisely(rows, targets, job);
+        scan_plainly(rows, targets, job);
+    });
 }
 
-// Without an L2 term the conjugate is finite only for small enough v, so the dual values are
-// first scaled down by `dual_scale`. What is left of v_j within its rounding error is ignored.
+// Bounds the columns' terms for every v within its error. Without an L2 term, the conjugate is
+// finite only for small enough v, so the dual values are first scaled down. A bound makes that
+// needless, and is used if it is near enough to be the cheaper of the two.
 void column_gap(const Penalty& penalty, ColumnGapJob& job) {
-    const double l1 = penalty.l1, l2 = penalty.l2;
-    const auto low = [&](Index j) { return penalty.low ? penalty.low[j] : -infinity; };
-    const auto high = [&](Index j) { return penalty.high ? penalty.high[j] : infinity; };
-    double scale = 1;
-    if (l2 == 0)
-        for (Index j = 0; j < job.n_columns; ++j) {
-            const double excess = std::fabs(job.dual_sum[j]) - job.noise * job.size[j];
-            if (excess > l1 && std::isinf(job.dual_sum[j] < 0 ? high(j) : low(j)))
-                scale = lesser(scale, l1 / excess);
-        }
+    const double l1 = penalty.l1, l2 = penalty.l2, inverse_l2 = 1 / greater(l2, 0x1p-1000);
+    const auto each_column = [&](auto visit) {
+        vectorised(job.n_columns, [&]<class V>(Index j, V like) {
+            const V v = load(job.dual_sum + j, like);
+            visit(load(job.model + j, like), -v,
+                  job.noise * load(job.size + j, like) + 8 * roundoff * magnitude(v),
+                  penalty.low ? load(penalty.low + j, like) : V(-infinity),
+                  penalty.high ? load(penalty.high + j, like) : V(infinity));
+        });
+    };
+    const auto is_open = [&](auto distance) { return !(l1 * distance <= job.loss); };
+    if (l2 == 0) {
+        Total steepest;
+        each_column([&](auto w, auto slope, auto error, auto low, auto high) {
+            steepest.raise(only_if(is_open(high - w), error + slope));
+            steepest.raise(only_if(is_open(w - low), error - slope));
+        });
+        if (steepest.largest() > l1)
+            job.dual_scale = lesser(job.dual_scale, (1 - 4 * roundoff) * l1 / steepest.largest());
+    }
 
-    Total value, gap, size_of_terms;
-    const double inverse_l2 = l2 == 0 ? 0 : 1 / l2;
-    vectorised(job.n_columns, [&]<class V>(Index j, V like) {
-        const V w = load(job.model + j, like), size = load(job.size + j, like);
-        const V lowest = penalty.low ? load(penalty.low + j, like) : V(-infinity);
-        const V highest = penalty.high ? load(penalty.high + j, like) : V(infinity);
-        const V wanted = l2 * w + only_if(w > 0.0, V(l1)) - only_if(w < 0.0, V(l1));
-        const V excess = -scale * load(job.dual_sum + j, like) - wanted;
-        V force = wanted + soft_threshold(excess, job.noise * size);
-        // The weight that this force would choose.
-        V best = soft_threshold(force, V(l1)) * inverse_l2;
-        if (l2 == 0) {
-            // After the scaling, no force exceeds l1 in an open direction by more than rounding.
-            force -= only_if(highest == infinity, greater(force - l1, like)) +
-                     only_if(lowest == -infinity, lesser(force + l1, like));
-            best = only_if(force > l1, only_if(highest < infinity, highest)) +
-                   only_if(force < -l1, only_if(lowest > -infinity, lowest));
-        }
-        best = clip(best, lowest, highest);
-        gap.add((force - 0.5 * l2 * (w + best)) * (best - w) -
-                l1 * (magnitude(best) - magnitude(w)));
-        value.add(l1 * magnitude(w) + 0.5 * l2 * w * w);
-        size_of_terms.add(magnitude(w) * size);
+    Total value, gap;
+    each_column([&]<class V>(V w, V slope, V error, V low, V high) {
+        const auto best_at = [&](V at) {
+            return clip(soft_threshold(job.dual_scale * at, V(l1)) * inverse_l2, low, high);
+        };
+        // The term is convex in the slope, and its own slope is best - w.
+        const V best = best_at(slope);
+        const V term = (job.dual_scale * slope - 0.5 * l2 * (w + best)) * (best - w) -
+                       l1 * (magnitude(best) - magnitude(w));
+        const V reach = greater(best_at(slope + error) - w, w - best_at(slope - error));
+        gap.add(term + error * reach);
+        value.add((l1 + 0.5 * l2 * magnitude(w)) * magnitude(w) +
+                  only_if(w < low || w > high, V(infinity)));
     });
-    job.dual_scale = scale;
     job.penalty = value.sum();
     job.gap = gap.sum();
-    job.magnitude = size_of_terms.sum();
 }
 
 }  // namespace

@@ -78,17 +78,20 @@ Index compress(const Matrix& matrix, Index capacity, void* values, std::int32_t*
     return compress_as(matrix, capacity, static_cast<double*>(values), indices, indptr);
 }
 
-void take_dense(const Matrix& matrix, const Index* chosen, Index count, double* out) {
+// Copies the `n_kept` given columns, or all if `columns` is null.
+void take_dense(const Matrix& matrix, const Index* chosen, Index count, const Index* columns,
+                Index n_kept, double* out) {
     with_dense_rows(matrix, [&](const auto& rows) {
         const Index width = rows.n_columns;
         const Buffer<double> scratch(width);
         for (Index k = 0; k < count; ++k) {
             look_ahead(rows, k, count, [&](Index at) { return chosen[at]; });
             // A row's padding spills into the next, which then overwrites it.
-            const bool fits = k * width + padded(width) <= count * width;
+            const bool fits = !columns && k * width + padded(width) <= count * width;
             double* to = fits ? out + k * width : scratch;
             rows[chosen[k]].each([to](Index j, Batch x) { store(to + j, x); });
-            if (!fits) std::memcpy(out + k * width, to, width * sizeof(double));
+            if (fits) continue;
+            for (Index j = 0; j < n_kept; ++j) out[k * n_kept + j] = to[columns ? columns[j] : j];
         }
     });
 }

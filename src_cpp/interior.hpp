@@ -1,182 +1,177 @@
 // Mehrotra's (1992) predictor-corrector interior-point method: slower than the method of
 // multipliers, but its number of iterations hardly depends on the problem.
-// At the optimum r = high_slack - low_slack, and each slack times the distance from the dual value
-// to its end of the interval is 0. The method drives those products down together.
+// At the optimum r - softness (a - centre) = high_slack - low_slack, and each slack times the
+// distance from a to its end of the interval is 0. The method drives those products down together.
 #pragma once
 
-#include "pieces.hpp"
+#include "piecewise.hpp"
 
 namespace shuffleprox {
 namespace {
 
-class InteriorPoint : Pieces {
+class InteriorPoint : NewtonMethod {
   public:
-    InteriorPoint(const Matrix& matrix, const Lapack& lapack, NewtonJob& job)
-        : Pieces(matrix, lapack, job),
-          shift_(count_),
-          conductance_(count_),
-          push_(count_),
-          change_(count_),
-          low_change_(count_),
-          high_change_(count_),
-          scratch_(job.external ? size_ : size_ * size_) {}
+    InteriorPoint(const Matrix& matrix, const Piecewise& problem, const InteriorJob& job,
+                  const Lapack& lapack, const Host& host, Iterate& iterate)
+        : NewtonMethod(matrix, problem, lapack, host, iterate), job_(job), barrier_(job.barrier) {}
 
-    NewtonStatus run() {
-        if (job_.n_iterations == 0) centre();
-        for (int n_restarts = 0; job_.n_iterations < job_.max_iterations;) {
-            const double mismatch = measure();
-            if (!std::isfinite(job_.gap + job_.decrease)) return stalled;
-            if (is_unbounded()) return unbounded;
-            job_.width = job_.gap / static_cast<double>(2 * count_);
-            if (job_.n_iterations > 0) {
-                if (fits_exactly() || (job_.gap + mismatch <= target_gap() && make_feasible()))
-                    return count_ == n_rows_ || land_on_kinks() ? solved : solver_failed;
-                if (job_.gap <= 1e-8 * target_gap()) return stalled;
-            }
-            set_conductance();
-            if (!factor()) return solver_failed;
-            if (job_.n_iterations == 0 && n_restarts++ < 4 && widen_start()) continue;
-            if (!iterate()) return solver_failed;
-            ++job_.n_iterations;
-        }
-        return paused;
+    Status run() {
+        const Status status = start() ? iterate() : singular;
+        // A piece on its kink keeps its room and loses its slack, and any other does the reverse
+        // (El-Bakry, Tapia and Zhang 1994). That holds in any units.
+        set_scaling();
+        for (Index k = 0; k < count_; ++k)
+            job_.is_active[k] = scaling_[k] > active_growth * earlier_scaling_[k];
+        return status;
     }
 
   private:
-    struct Steps {
+    Status iterate() {
+        for (;;) {
+            if (iterate_.n_iterations == 0 || complementarity_ > indicator_depth * target_gap())
+                std::memcpy(earlier_scaling_, scaling_, bytes(count_));
+            if (!take_step()) return singular;
+            ++iterate_.n_iterations;
+            measure();
+            if (!std::isfinite(complementarity_ + objective_)) return stalled;
+            if (is_unbounded()) return unbounded;
+            const double error = infeasibility_ > most_infeasibility
+                                     ? infinity
+                                     : gap_ + std::fabs(residual_along(step_));
+            // An exact fit needs no dual values to prove it, and may have none in the interior.
+            const double bound = lesser(error, std::fabs(objective_) + objective_error_);
+            if (greater(bound, complementarity_) <= target_gap()) return solved;
+            if (complementarity_ <= stall_depth * target_gap()) return stalled;
+            if (iterate_.n_iterations >= iterate_.max_iterations) return iteration_limit;
+            if (host_.should_stop(host_.context)) return interrupted;
+            if (!factor()) return singular;
+        }
+    }
+
+    struct Lengths {
         double dual, primal;
     };
 
-    // An exact fit needs no dual values to prove it, and may have none in the interior.
-    bool fits_exactly() const {
-        const double left = job_.objective - job_.decrease + 1e-15 * job_.objective;
-        return greater(job_.gap, left) <= job_.least_gap;
-    }
-
-    // Puts each piece on the central path for its residual.
-    void centre() {
-        apply(job_.move, shift_);
-        for (Index k = 0; k < count_; ++k) {
-            const double range = high_[k] - low_[k], residual = offset_[k] + shift_[k];
-            const double ratio = lesser(std::fabs(residual) * range / (2 * job_.width), 1e150);
-            const double least = range / (1 + ratio + std::sqrt(1 + ratio * ratio));
-            const bool rising = residual > 0;
-            dual_[k] = rising ? high_[k] - least : low_[k] + least;
-            above_[k] = rising ? range - least : least;
-            below_[k] = rising ? least : range - least;
-            low_slack_[k] = job_.width / above_[k];
-            high_slack_[k] = job_.width / below_[k];
-        }
+    template <class Visit>
+    ALWAYS_INLINE void each_piece(Visit visit) const {
+        vectorised(count_, [&](Index k, auto like) {
+            visit(k, [k, like](const double* from) { return load(from + k, like); });
+        });
     }
 
     // A start that is too near the boundary for the distance to go would crawl. The Newton
     // decrement measures that distance.
-    bool widen_start() {
-        std::memset(push_, 0, bytes(count_));
-        if (!solve()) return false;
-        const double excess = work_of_move() / job_.gap;
-        if (!(excess > 4)) return false;
-        job_.width *= lesser(excess, 1e4);
-        centre();
-        return true;
+    bool start() {
+        for (int attempt = 1;; ++attempt) {
+            centre();
+            measure();
+            if (!factor() || !solve()) return false;
+            const double excess = residual_along(step_) / complementarity_;
+            if (!(excess > most_first_decrement) || attempt >= max_starts) return true;
+            barrier_ *= lesser(excess, most_barrier_growth);
+        }
     }
 
-    // Sets the gap, and returns an estimate of what the equations' errors add to it.
-    double measure() {
-        apply(job_.move, shift_);
-        // Near an end of its interval, a dual value's distance from that end is the more precise.
-        vectorised(count_, [&](Index k, auto like) {
-            const auto at = [&](const double* from) { return load(from + k, like); };
-            const auto is_low = at(above_) < 1e-3 * at(below_),
-                       is_high = at(below_) < 1e-3 * at(above_);
-            store(dual_ + k, only_if(is_low, at(low_) + at(above_)) +
-                                 only_if(is_high, at(high_) - at(below_)) +
-                                 only_if(!(is_low || is_high), at(dual_)));
+    // Puts each piece on the central path for its guessed residual.
+    void centre() {
+        for (Index k = 0; k < count_; ++k) {
+            const double range = high_[k] - low_[k];
+            const double at_low = barrier_ * job_.low_weight[k];
+            const double at_high = barrier_ * job_.high_weight[k];
+            const bool rising = job_.guess[k] > 0;
+            const double near = rising ? at_high : at_low, far = (rising ? at_low : at_high) / near;
+            const double work = lesser(std::fabs(job_.guess[k]) * range / near, 1e150);
+            const double root = std::sqrt((work + far - 1) * (work + far - 1) + 4 * far);
+            const double least = 2 * range / (work + far + 1 + root);
+            dual_[k] = rising ? high_[k] - least : low_[k] + least;
+            above_[k] = rising ? range - least : least;
+            below_[k] = rising ? least : range - least;
+            low_slack_[k] = at_low / above_[k];
+            high_slack_[k] = at_high / below_[k];
+        }
+    }
+
+    void measure() {
+        apply(iterate_.move, shift_);
+        Total complementarity, gap, gap_at_start;
+        each_piece([&](Index k, auto at) {
+            const auto above = at(above_), below = at(below_), low = at(low_), high = at(high_);
+            // Near an end of its interval, a dual value's distance from that end is the more
+            // precise.
+            const auto is_low = above < near_end * below, is_high = below < near_end * above;
+            const auto dual = only_if(is_low, low + above) + only_if(is_high, high - below) +
+                              only_if(!(is_low || is_high), at(dual_));
+            store(dual_ + k, dual);
+            complementarity.add(above * at(low_slack_) + below * at(high_slack_));
+            auto offset = at(offset_);
+            if (job_.softness) offset -= at(job_.softness) * (dual - at(job_.centre));
+            store(residual_ + k, offset + at(shift_));
+            const auto gap_at = [&](auto residual) {
+                if (!job_.softness) return piece_gap(dual, residual, low, high);
+                const auto softness = greater(at(job_.softness), decltype(dual)(least_curvature));
+                const auto rise = clip(residual / softness, low - dual, high - dual);
+                return rise * (residual - 0.5 * softness * rise);
+            };
+            gap.add(gap_at(at(residual_)));
+            gap_at_start.add(gap_at(offset));
         });
-        find_force();
-        Total gap, risen, mismatch;
-        vectorised(count_, [&](Index k, auto like) {
-            const auto at = [&](const double* from) { return load(from + k, like); };
-            gap.add(at(above_) * at(low_slack_) + at(below_) * at(high_slack_));
-            risen.add(rise(at(offset_), at(shift_), at(low_), at(high_)));
-            const auto error = at(offset_) + at(shift_) - at(high_slack_) + at(low_slack_);
-            mismatch.add(magnitude(error) * lesser(at(above_), at(below_)));
+        find_dual_residual();
+        complementarity_ = complementarity.sum();
+        barrier_ = complementarity_ / static_cast<double>(2 * count_);
+        gap_ = gap.sum();
+        set_objective(gap_at_start.sum(), gap_);
+    }
+
+    void set_scaling() {
+        each_piece([&](Index k, auto at) {
+            auto inverse = at(low_slack_) / at(above_) + at(high_slack_) / at(below_);
+            if (job_.softness) inverse += at(job_.softness);
+            store(scaling_ + k, 1.0 / inverse);
         });
-        job_.gap = gap.sum();
-        set_decrease(risen.sum());
-        return mismatch.sum() + std::fabs(work_of_move());
-    }
-
-    // When the rows can be fitted exactly, their dual values use a sliver of their intervals.
-    // Conductances that went by the intervals would then drown the penalty in rounding error.
-    double dual_scale() const {
-        if (!job_.has_penalty) return infinity;
-        Total largest;
-        vectorised(n_rows_,
-                   [&](Index k, auto like) { largest.raise(magnitude(load(dual_ + k, like))); });
-        return 10 * greater(largest.largest(), job_.gap / job_.unit);
-    }
-
-    double least_curvature() const {
-        double least = infinity;
-        for (Index j = 0; j + 1 < size_; ++j)
-            least = lesser(least, job_.curvature[j] / (job_.size[j] * job_.size[j]));
-        return greater(least, job_.width / (job_.unit * job_.unit));
-    }
-
-    void set_conductance() {
-        vectorised(count_, [&](Index k, auto like) {
-            const auto at = [&](const double* from) { return load(from + k, like); };
-            store(conductance_ + k,
-                  1.0 / (at(low_slack_) / at(above_) + at(high_slack_) / at(below_)));
-        });
-        const double scale = dual_scale();
-        const double most =
-            lesser(scale * scale / job_.width, job_.most_contrast * least_curvature());
-        for (Index k = 0; k < n_rows_; ++k) conductance_[k] = lesser(conductance_[k], most);
     }
 
     bool factor() {
+        set_scaling();
+        // The barrier alone would push the model without end along a flat direction.
         for (Index j = 0; j < size_; ++j)
-            diagonal_[j] = job_.curvature[j] + job_.width * job_.drag * job_.damping[j];
-        for (Index k = n_rows_; k < count_; ++k) diagonal_[column(k)] += conductance_[k];
-        if (job_.external)
-            return !job_.external->factor(job_.external->context, conductance_, diagonal_);
+            diagonal_[j] = problem_.curvature[j] + barrier_ * job_.proximal_weight[j];
+        if (host_.factor) {
+            for (Index k = n_rows_; k < count_; ++k) add_kink(k, scaling_[k], diagonal_);
+            return !host_.factor(host_.context, scaling_, diagonal_);
+        }
         std::memset(scratch_, 0, bytes(size_ * size_));
-        gram(matrix_, nullptr, n_rows_, conductance_, 1, lapack_, scratch_);
-        return factor_normal_matrix([&](Index at) { return scratch_[at]; });
+        gram(matrix_, problem_.row, n_rows_, scaling_, 1, lapack_, scratch_);
+        return factor_normal_matrix([&](Index at) { return scratch_[at]; },
+                                    [&](Index k) { return scaling_[k]; });
     }
 
-    // Solves  diagonal * move + A' change = force,  change = conductance * (A move + push).
+    // Solves  diagonal * step + A' change = dual residual,  change = scaling * (A step + push).
     bool solve() {
-        const Index first = job_.external ? n_rows_ : 0;
-        for (Index k = first; k < count_; ++k) change_[k] = -conductance_[k] * push_[k];
-        if (job_.external) {
-            std::memcpy(scratch_, force_, bytes(size_));
-            for (Index k = first; k < count_; ++k) scratch_[column(k)] += change_[k];
-            if (job_.external->solve(job_.external->context, scratch_, push_, move_, change_))
-                return false;
-            for (Index k = first; k < count_; ++k) change_[k] = move_[column(k)];
+        const Index first = host_.solve ? n_rows_ : 0;
+        for (Index k = first; k < count_; ++k) change_[k] = -scaling_[k] * push_[k];
+        if (host_.solve) {
+            std::memcpy(scratch_, dual_residual_, bytes(size_));
+            for (Index k = first; k < count_; ++k) add_kink(k, change_[k], scratch_);
+            if (host_.solve(host_.context, scratch_, push_, step_, change_)) return false;
+            for (Index k = first; k < count_; ++k) change_[k] = dot(problem_.kinks, k - first, step_);
         } else {
-            std::memcpy(move_, force_, bytes(size_));
-            add_transposed(change_, move_);
+            std::memcpy(step_, dual_residual_, bytes(size_));
+            add_transposed(change_, step_);
             solve_normal_equations();
-            apply(move_, change_);
+            apply(step_, change_);
         }
-        for (Index k = first; k < count_; ++k)
-            change_[k] = conductance_[k] * (change_[k] + push_[k]);
+        for (Index k = first; k < count_; ++k) change_[k] = scaling_[k] * (change_[k] + push_[k]);
         return true;
     }
 
     // The Newton direction towards slacks of low_change_ and high_change_ where the dual values
     // stand now. Afterwards those arrays hold the slacks' changes.
-    bool find_direction(Steps& longest) {
+    bool find_direction(Lengths& longest) {
         for (Index k = 0; k < count_; ++k)
-            push_[k] = offset_[k] + shift_[k] + low_change_[k] - high_change_[k];
+            push_[k] = residual_[k] + low_change_[k] - high_change_[k];
         if (!solve()) return false;
         Total dual_rate, primal_rate;
-        vectorised(count_, [&](Index k, auto like) {
-            const auto at = [&](const double* from) { return load(from + k, like); };
+        each_piece([&](Index k, auto at) {
             const auto up = at(change_) / at(above_), down = at(change_) / at(below_);
             const auto low = at(low_change_) - at(low_slack_) * (1.0 + up);
             const auto high = at(high_change_) - at(high_slack_) * (1.0 - down);
@@ -189,104 +184,59 @@ class InteriorPoint : Pieces {
         return true;
     }
 
-    bool iterate() {
+    bool take_step() {
         std::memset(low_change_, 0, bytes(count_));
         std::memset(high_change_, 0, bytes(count_));
-        Steps steps;
-        if (!find_direction(steps)) return false;
-        steps = {lesser(steps.dual, 1.0), lesser(steps.primal, 1.0)};
+        Lengths length;
+        if (!find_direction(length)) return false;
+        length = {lesser(length.dual, 1.0), lesser(length.primal, 1.0)};
         Total predicted;
-        vectorised(count_, [&](Index k, auto like) {
-            const auto at = [&](const double* from) { return load(from + k, like); };
-            const auto change = steps.dual * at(change_);
+        each_piece([&](Index, auto at) {
+            const auto change = length.dual * at(change_);
             predicted.add(
-                (at(above_) + change) * (at(low_slack_) + steps.primal * at(low_change_)) +
-                (at(below_) - change) * (at(high_slack_) + steps.primal * at(high_change_)));
+                (at(above_) + change) * (at(low_slack_) + length.primal * at(low_change_)) +
+                (at(below_) - change) * (at(high_slack_) + length.primal * at(high_change_)));
         });
-        const double ratio = clip(predicted.sum() / job_.gap, 0.0, 1.0);
-        const double barrier = job_.width * greater(ratio * ratio * ratio, 1e-4);
-        // After a short predictor step the second-order term is mostly extrapolation.
-        const double trust = lesser(4 * lesser(steps.dual, steps.primal), 1.0);
-        vectorised(count_, [&](Index k, auto like) {
-            const auto at = [&](const double* from) { return load(from + k, like); };
+        const double ratio = clip(predicted.sum() / complementarity_, 0.0, 1.0);
+        const double barrier = barrier_ * ratio * ratio * ratio;
+        const double trust = lesser(lesser(length.dual, length.primal) / trusted_predictor, 1.0);
+        each_piece([&](Index k, auto at) {
             const auto change = trust * at(change_);
-            store(low_change_ + k, (barrier - change * at(low_change_)) / at(above_));
-            store(high_change_ + k, (barrier + change * at(high_change_)) / at(below_));
+            store(low_change_ + k, (barrier * at(job_.low_weight) - change * at(low_change_)) / at(above_));
+            store(high_change_ + k, (barrier * at(job_.high_weight) + change * at(high_change_)) / at(below_));
         });
-        if (!find_direction(steps)) return false;
-        const double reach = 1 - clip(0.1 * ratio, 1e-3, 0.02);
-        steps = {lesser(reach * steps.dual, 1.0), lesser(reach * steps.primal, 1.0)};
-        // Curvature ties the two sides together, so unequal steps would leave them unbalanced.
-        double bending = 0;
-        for (Index j = 0; j < size_; ++j) bending += job_.curvature[j] * move_[j] * move_[j];
-        if (bending > 0.01 * job_.gap) steps.dual = steps.primal = lesser(steps.dual, steps.primal);
-        move_dual(steps.dual);
-        for (Index k = 0; k < count_; ++k) low_slack_[k] += steps.primal * low_change_[k];
-        for (Index k = 0; k < count_; ++k) high_slack_[k] += steps.primal * high_change_[k];
-        for (Index j = 0; j < size_; ++j) job_.move[j] += steps.primal * move_[j];
-        return true;
-    }
-
-    void move_dual(double step) {
-        vectorised(count_, [&](Index k, auto like) {
-            const auto change = step * load(&change_[k], like);
+        if (!find_direction(length)) return false;
+        const double reach = 1 - greater(most_margin * ratio, least_margin);
+        length = {lesser(reach * length.dual, 1.0), lesser(reach * length.primal, 1.0)};
+        each_piece([&](Index k, auto at) {
+            const auto change = length.dual * at(change_);
             add_to(dual_ + k, change);
             add_to(above_ + k, change);
             add_to(below_ + k, -change);
+            add_to(low_slack_ + k, length.primal * at(low_change_));
+            add_to(high_slack_ + k, length.primal * at(high_change_));
         });
-    }
-
-    // A certificate needs the forces balanced to rounding. Each piece absorbs what is left in
-    // proportion to its room, which is a far better conditioned system than Newton's.
-    bool make_feasible() {
-        const double scale = dual_scale();
-        for (Index k = 0; k < count_; ++k) {
-            const double room = lesser(above_[k], below_[k]);
-            conductance_[k] =
-                (k < n_rows_ ? lesser(room, scale) : room * job_.size[column(k)]) / job_.unit;
-            push_[k] = 0;
-        }
-        if (!factor()) return false;
-        for (int round = 0; round < 2; ++round) {
-            if (!solve()) return false;
-            for (Index k = 0; k < count_; ++k)
-                if (!(change_[k] > -0.9 * above_[k] && change_[k] < 0.9 * below_[k])) return false;
-            move_dual(1);
-            find_force();
-        }
+#ifdef DBG
+        if (getenv("DI")) printf("it%ld mu%.1e d%.2g p%.2g ratio%.2g gap%.1e obj%.7g inf%.0e\n", iterate_.n_iterations, barrier_, length.dual, length.primal, ratio, gap_, objective_, infeasibility_);
+#endif
+        infeasibility_ *= 1 - length.dual;
+        for (Index j = 0; j < size_; ++j) iterate_.move[j] += length.primal * step_[j];
         return true;
     }
 
-    // Weights that belong on a kink are still a barrier's width from it, and moving them there
-    // would move the rows. One full step with no barrier moves both together, if it gains.
-    bool land_on_kinks() {
-        set_conductance();
-        for (Index k = 0; k < count_; ++k) push_[k] = offset_[k] + shift_[k];
-        if (!factor() || !solve()) return false;
-        const double before = job_.decrease;
-        // Such a weight shows itself by losing most of its distance (El-Bakry, Tapia and Zhang
-        // 1994).
-        for (Index k = n_rows_; k < count_; ++k)
-            field(piece_stiffness)[k] =
-                std::fabs(push_[k] + move_[column(k)]) <= 0.25 * std::fabs(push_[k]);
-        for (Index j = 0; j < size_; ++j) job_.move[j] += move_[j];
-        apply(job_.move, shift_);
-        double risen = 0;
-        for (Index k = 0; k < count_; ++k) risen += rise(offset_[k], shift_[k], low_[k], high_[k]);
-        set_decrease(risen);
-        if (!(job_.decrease >= before))
-            for (Index j = 0; j < size_; ++j) job_.move[j] -= move_[j];
-        return true;
-    }
-
-    double *const above_ = field(piece_scratch), *const below_ = field(piece_scratch + 1);
-    double* const low_slack_ = field(piece_scratch + 2);
-    double* const high_slack_ = field(piece_scratch + 3);
-    Buffer<double> shift_, conductance_, push_, change_, low_change_, high_change_, scratch_;
+    const InteriorJob job_;
+    double barrier_, complementarity_ = 0;
+    double infeasibility_ = 1;  // the share of the first dual residual that is left
+    Buffer<double> above_{count_}, below_{count_};  // a - low and high - a
+    Buffer<double> low_slack_{count_}, high_slack_{count_}, residual_{count_}, scaling_{count_};
+    Buffer<double> push_{count_}, change_{count_}, low_change_{count_}, high_change_{count_};
+    Buffer<double> earlier_scaling_{count_};
+    Buffer<double> scratch_{host_.factor ? size_ : size_ * size_};
 };
 
-NewtonStatus interior(const Matrix& matrix, const Lapack& lapack, NewtonJob& job) {
-    return InteriorPoint(matrix, lapack, job).run();
+Status interior(const Matrix& matrix, const Piecewise& problem, const InteriorJob& job,
+                const Lapack& lapack, const Host& host, Iterate& iterate) {
+    return InteriorPoint(matrix, problem, job, lapack, host, iterate).run();
 }
 
 }  // namespace

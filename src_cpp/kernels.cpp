@@ -1,13 +1,13 @@
 // Compiled once for each instruction set. Everything but the table has internal linkage, and the
 // build renames xsimd's namespace, so the linker cannot mix code from different sets.
 #include "algorithm1.hpp"
+#include "ascent.hpp"
 #include "certificate.hpp"
 #include "convert.hpp"
+#include "draw.hpp"
 #include "interior.hpp"
 #include "multipliers.hpp"
 #include "products.hpp"
-#include "select.hpp"
-#include "sweep.hpp"
 
 namespace shuffleprox {
 
@@ -27,9 +27,12 @@ constinit const Kernels SHUFFLEPROX_TABLE = {
     .shuffle = shuffle,
     .scan = scan,
     .column_gap = column_gap,
-    .count_pulls = count_pulls,
-    .select = select_rows,
-    .sweep = sweep,
+    .multiply_precisely = multiply_precisely,
+    .accumulate_precisely = accumulate_precisely,
+    .smooth_duals = smooth_duals,
+    .count_importance = count_importance,
+    .draw = draw,
+    .ascend = ascend,
     .multipliers = multipliers,
     .interior = interior,
 };

@@ -46,56 +46,74 @@ struct ShuffleJob {
     double* iterate_sum;  // null, or every iterate is added to it
 };
 
+// A compensated sum is four lines of n_columns + 1 values. It equals high + low to within
+// 3 u drift, where u is the unit roundoff. `magnitude` sums the sizes of its terms.
+enum SumLine : int { sum_high, sum_low, sum_magnitude, sum_drift, n_sum_lines };
+
+// Sums over the rows, of which the certificate is made.
+struct RowTotals {
+    double loss;
+    double gap;       // of loss_i - (a_i r_i - epsilon |a_i|)
+    double mass;      // of |a_i|
+    double exposure;  // compensated only: of |x_i| . |w| + |b|, times the slope that an error meets
+    Index n_violators;
+    Index depth;                      // the most roundings that any term of a plain dual sum meets
+    double least_shift, most_shift;  // of the intercept, between which no row changes sides
+};
+
 struct ScanJob {
     const double* model;
-    double* dual;       // may be null when reset_dual is set
-    bool reset_dual;    // take each row's subgradient as its dual value
-    double* residual;   // may be null
-    double* dual_sum;   // the sum of a_i x_i is added to it
-    double loss;        // the sum of the rows' losses
-    double row_gap;     // the sum of loss_i - (a_i r_i - epsilon |a_i|)
-    double mass;        // the sum of |a_i| and of the subgradients' sizes
-    Index n_violators;  // rows whose dual value is at the wrong end of its interval
+    double* dual;  // is moved into its interval; null stands for the subgradients
+    bool takes_subgradients;
+    bool is_compensated;
+    double* residual;  // may be null
+    double resolution;       // a row is a violator if its gap exceeds this times its weight
+    std::uint8_t* violated;  // null, or is set for each violator
+    double* dual_sum;        // the sum of a_i [x_i, 1] is added to it
+    RowTotals totals;
 };
 
-// A row's pull is weight * norm / (distance to its kink + blur)^2, distances in `unit`s.
-struct PullJob {
+struct ColumnGapJob {
+    Index n_columns;
+    const double *model, *dual_sum;
+    const double* size;  // dual_sum_j is known to within noise * size_j
+    double noise;
+    double loss;
+    double dual_scale;  // multiplies the dual values, and is lowered if they are infeasible
+    double penalty, gap;
+};
+
+// A row's importance is weight * norm / distance^2, by the distance to its kink in `unit`s.
+struct Ranking {
     const double* residual;
-    double* dual;
     const float* norm;
-    double unit, blur;
-    double width;    // over which kinks are smoothed, unless the dual values are kept
-    bool keep_dual;  // rows whose dual value is no subgradient count as at their kink
+    const std::uint8_t* pinned;  // null, or non-zero for rows that are always drawn
+    double unit;
+    double resolution;  // rows this near their kink are tied, and are drawn apart from the rest
 };
 
-constexpr Index n_pull_bins = 256;
+// Follows the count and the sum of the importances in each bin of a histogram.
+constexpr Index n_importance_bins = 256;
+enum Tally : int { tally_tied, tally_tied_size, tally_size, tally_pull, n_tallies };
 
-struct SelectJob {
-    double threshold;  // a row's chance is at least threshold * pull,
-    double by_weight;  // and at least norm * (by_weight * weight + by_dual * |a|)
-    double by_dual;
-    const std::uint8_t* pinned;  // null, or non-zero for rows that are always taken
+// A row's inclusion probability is its importance times `per_importance` or, if it is tied,
+// weight * norm * `per_tied`. It is at least norm * (weight * per_weight + |a| * per_dual).
+struct DrawJob {
+    double per_importance, per_tied, per_weight, per_dual;
+    const double* dual;
     std::uint64_t seed;
-    double* dual_sum;  // follows the changes to the dual values
     Index* chosen;
-    double* chance;
+    double* probability;
 };
 
-// Hinge pieces: the maximum over a in [low_k, high_k] of a (x_{row_k} . model - y_k).
-struct SweepJob {
-    Index n_pieces;
-    const Index* row;
-    const double *y, *low, *high;
-    double* dual;
-    double* model;           // the first centre going in, the result coming out
-    const double* dual_sum;  // over all rows, with or without a piece
-    const double* variance;
-    double strength;
-    bool has_intercept;
-    bool average;  // return the mean over the sweeps; every varying column must be damped
-    double momentum, target_gap, max_visits;
-    std::uint64_t seed;
-    double visits;
+enum Status : int {
+    solved,
+    near_optimum,  // another method would finish sooner
+    iteration_limit,
+    unbounded,
+    stalled,
+    singular,
+    interrupted
 };
 
 // BLAS and LAPACK come from SciPy at run time.
@@ -105,62 +123,77 @@ struct Lapack {
     void (*potrs)(char*, int*, int*, double*, int*, double*, int*, int*);
 };
 
-// Solves  curvature * move + X' change = force,  change = conductance * (X move + push).
-// Both functions return non-zero on failure.
-struct ExternalSolver {
+// What a method may ask of its caller. Each function returns true to end the method.
+struct Host {
     void* context;
-    int (*factor)(void* context, const double* conductance, const double* curvature);
-    int (*solve)(void* context, const double* force, const double* push, double* move,
-                 double* change);
+    bool (*should_stop)(void* context);
+    // These need lines of one entry each.
+    // Null, or these solve  diagonal * move + X' change = right,  change = scaling * (X move + push).
+    bool (*factor)(void* context, const double* scaling, const double* diagonal);
+    bool (*solve)(void* context, const double* right, const double* push, double* move,
+                  double* change);
 };
 
-// Lines of NewtonJob::pieces. The caller fills those up to `dual`. Once the interior-point method
-// has solved, a column piece's stiffness is 1 if its weight belongs on its kink, and otherwise 0.
-enum PieceField : int {
-    piece_offset,
-    piece_low,
-    piece_high,
-    piece_stiffness,
-    piece_dual,
-    piece_scratch,
-    n_piece_fields = piece_scratch + 4
-};
-
-enum NewtonStatus : int { paused, solved, near_optimum, unbounded, stalled, solver_failed };
-
-// The problem of pieces.hpp, and an iterate that can be resumed.
-// The matrix's rows are the first pieces; piece n_rows + k acts on the single value column[k].
-struct NewtonJob {
-    double* pieces;
+// Hinge pieces: the maximum over a in [low_k, high_k] of a (x_{row_k} . model - y_k).
+struct AscentJob {
     Index n_pieces;
-    const Index* column;
+    const Index* row;
+    const double *y, *low, *high;
+    double* dual;
+    double* model;           // the first centre going in, the result coming out
+    const double* dual_sum;  // over all rows, with or without a piece
+    const double* variance;
+    double proximal_weight;
+    bool has_intercept;
+    bool average;  // return the mean over the sweeps; every varying column must be damped
+    double momentum, target_gap, max_visits;
+    std::uint64_t seed;
+    double visits;
+};
+
+// A small CSR matrix over the coordinates, the intercept's included.
+struct Lines {
+    Index count;
+    const Index *start, *index;
+    const double* value;
+};
+
+// The problem of piecewise.hpp. Its pieces are n_rows rows of the matrix, and then `kinks`.
+struct Piecewise {
+    Index n_rows;
+    const Index* row;  // null means the first n_rows
+    Lines kinks, squares;
+    const double *offset, *low, *high;
     const double *gradient, *curvature;
-    const double* damping;  // times `drag`, it steadies the steps in flat directions
-    const double* size;     // each column's root mean square
-    bool has_intercept, has_penalty;
-    bool is_single_stage;  // the method of multipliers keeps its first width
-    bool is_ending;        // once it is, the method of multipliers gives up after `patience` steps
-    Index patience;
-    double* move;
-    double width;  // of the smoothed kinks; the interior-point method's barrier weight
-    double drag;
-    double most_contrast;  // between the rows' conductances and the least curvature
-    double unit;           // the size of the residuals
-    double objective;      // at move = 0
-    double outside_mass;   // the sum of |a_i| that went into `gradient`
+    const double* damping;  // a typical curvature, of which the proximal terms are multiples
+    bool has_intercept;
+    double objective;  // at a move of 0
     // Solved at a gap of tolerance * objective, kept between least_gap and most_gap.
     double tolerance, least_gap, most_gap;
-    Index n_iterations, max_iterations;
-    const ExternalSolver* external;  // null: Cholesky on the columns' normal equations
-    double decrease, gap;
 };
 
-struct ColumnGapJob {
-    Index n_columns;
-    const double *model, *dual_sum;
-    const double* size;  // each column's root mean square
-    double noise;        // dual_sum_j is known to within noise * size_j
-    double penalty, gap, dual_scale, magnitude;
+struct Iterate {
+    double *move, *dual;
+    Index n_iterations, max_iterations;
+};
+
+struct MultipliersJob {
+    const double* penalty;  // each piece's penalty parameter, times `width`
+    double width;           // of the first stage's smoothed kinks
+    bool is_single_stage;
+    Index patience;  // the steps to spend on finishing, which the interior-point method does surely
+};
+
+struct InteriorJob {
+    const double* guess;   // residuals whose central path is the start
+    // Each piece's barrier terms at its two ends are weighted by these, which add up to 2 on average.
+    const double *low_weight, *high_weight;
+    double barrier;        // the first barrier parameter
+    const double* proximal_weight;  // of each coordinate, per unit of the barrier parameter
+    // Null, or each piece's maximum is less softness (a - centre)^2 / 2.
+    const double* softness;
+    const double* centre;
+    std::uint8_t* is_active;  // is set for the pieces that end on their kink
 };
 
 enum CsrStatus : int { csr_valid, csr_duplicates, csr_bad_indptr, csr_bad_index };
@@ -170,7 +203,8 @@ struct Kernels {
     CsrStatus (*check_csr)(const Matrix&, Index n_stored);
     Index (*compress)(const Matrix&, Index capacity, void* values, std::int32_t* indices,
                       std::int32_t* indptr);
-    void (*take_dense)(const Matrix&, const Index* rows, Index count, double* out);
+    void (*take_dense)(const Matrix&, const Index* rows, Index count, const Index* columns,
+                       Index n_kept, double* out);
     void (*take_sparse)(const Matrix&, const Index* rows, Index count, const std::int32_t* renumber,
                         double* values, std::int32_t* indices, std::int32_t* indptr);
     void (*multiply)(const Matrix&, const Index* rows, Index count, const double* model,
@@ -185,11 +219,19 @@ struct Kernels {
     void (*shuffle)(const Matrix&, const Targets&, const Penalty&, const ShuffleJob&);
     void (*scan)(const Matrix&, const Targets&, ScanJob&);
     void (*column_gap)(const Penalty&, ColumnGapJob&);
-    void (*count_pulls)(const Targets&, Index n_rows, const PullJob&, double* histogram);
-    Index (*select)(const Matrix&, const Targets&, const PullJob&, const SelectJob&);
-    void (*sweep)(const Matrix&, const Penalty&, SweepJob&);
-    NewtonStatus (*multipliers)(const Matrix&, const Lapack&, NewtonJob&);
-    NewtonStatus (*interior)(const Matrix&, const Lapack&, NewtonJob&);
+    void (*multiply_precisely)(const Matrix&, const Index* rows, Index count, const double* model,
+                               double* out, double* sizes);
+    void (*accumulate_precisely)(const Matrix&, const Index* rows, const double* factors,
+                                 Index count, double* sum);
+    void (*smooth_duals)(const Matrix&, const Targets&, const double* residual, double width,
+                         double* dual, double* dual_sum);
+    void (*count_importance)(const Targets&, Index n_rows, const Ranking&, double* histogram);
+    Index (*draw)(const Targets&, Index n_rows, const Ranking&, const DrawJob&);
+    Status (*ascend)(const Matrix&, const Penalty&, const Host&, AscentJob&);
+    Status (*multipliers)(const Matrix&, const Piecewise&, const MultipliersJob&, const Lapack&,
+                          const Host&, Iterate&);
+    Status (*interior)(const Matrix&, const Piecewise&, const InteriorJob&, const Lapack&,
+                       const Host&, Iterate&);
 };
 
 // The kernel tables that this processor can run, slowest first; null past the last.

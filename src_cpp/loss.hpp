@@ -29,6 +29,16 @@ struct RowLoss {
         return only_if(residual > epsilon, high) + only_if(residual < -epsilon, low);
     }
 
+    // The residuals at which the nearest of low, 0 and high to `dual` is a subgradient.
+    ALWAYS_INLINE V least_residual(V dual) const {
+        return only_if(2.0 * dual > high, 2.0 * epsilon) - epsilon -
+               only_if(2.0 * dual <= low + only_if(low == 0.0, high), V(infinity));
+    }
+    ALWAYS_INLINE V most_residual(V dual) const {
+        return epsilon - only_if(2.0 * dual < low, 2.0 * epsilon) +
+               only_if(2.0 * dual >= high + only_if(high == 0.0, low), V(infinity));
+    }
+
     ALWAYS_INLINE V distance_to_kink(V residual) const {
         return magnitude(magnitude(residual) - epsilon);
     }

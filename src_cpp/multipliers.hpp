@@ -1,106 +1,96 @@
 // The method of multipliers with semismooth Newton steps (as in Li, Sun and Toh 2018).
-// Each stage smooths every kink over a zone of residuals about `width` wide,
-//     a_k = clip(point_k),   point_k = (a_k of the stage before) + stiffness_k r_k / width,
-// and minimises by Newton's method with a line search. Only the pieces inside their zone have
-// curvature, so an iteration costs one product with A and a small Cholesky factorisation.
+// Each stage smooths every kink over residuals about `width` wide,
+//     a_k = clip(point_k),   point_k = (a_k of the stage before) + penalty_k r_k / width,
+// and minimises by Newton's method with a line search. Only the active set, the pieces that are not
+// clipped, has curvature, so a step costs one product with A and a small Cholesky factorisation.
 #pragma once
 
 #include <bit>
 
-#include "pieces.hpp"
+#include "piecewise.hpp"
 
 namespace shuffleprox {
 namespace {
 
-class Multipliers : Pieces {
+class Multipliers : NewtonMethod {
   public:
-    Multipliers(const Matrix& matrix, const Lapack& lapack, NewtonJob& job)
-        : Pieces(matrix, lapack, job),
-          gram_(size_ * size_),
-          prior_(size_ * size_),
-          listed_(count_),
-          values_(count_),
-          in_gram_(count_ + lanes) {}
+    Multipliers(const Matrix& matrix, const Piecewise& problem, const MultipliersJob& job,
+                const Lapack& lapack, const Host& host, Iterate& iterate)
+        : NewtonMethod(matrix, problem, lapack, host, iterate), job_(job), width_(job.width) {}
 
-    NewtonStatus run() {
-        if (job_.n_iterations == 0) apply(job_.move, shift_);
-        advance(0, job_.n_iterations == 0);
-        find_force();
-        while (job_.n_iterations < job_.max_iterations) {
-            ++job_.n_iterations;
-            if (!find_direction()) return solver_failed;
-            const double decrement = work_of_move();
-            const double step = decrement > 0 ? search_line(decrement) : 0;
-            advance(step, false);
-            if (!std::isfinite(job_.gap + job_.decrease)) return stalled;
+    Status run() {
+        find_dual_residual();
+        advance(0, true);
+        for (Index n_late_steps = 0; iterate_.n_iterations < iterate_.max_iterations;) {
+            if (static_cast<double>(n_gram_rows_) > most_grams * static_cast<double>(n_rows_)) break;
+            if (host_.should_stop(host_.context)) return interrupted;
+            ++iterate_.n_iterations;
+            if (!find_direction()) return singular;
+            const double decrement = residual_along(step_);
+            const double length = decrement > 0 ? search_line(decrement) : 0;
+            advance(length, false);
+            if (!std::isfinite(gap_ + objective_)) return stalled;
             if (is_unbounded()) return unbounded;
-            adapt_drag(step);
+#ifdef DBG
+            if (getenv("DM")) printf("it%ld w%.1e len%.2g dec%.1e gap%.1e obj%.7g act%ld prox%.0e\n", iterate_.n_iterations, width_, length, decrement, gap_, objective_, n_active_, proximal_weight_);
+#endif
+            adapt_proximal_weight(length);
 
-            const bool is_last = job_.is_single_stage || job_.gap <= target_gap();
-            if (!is_last && is_first_stage_ && step < 0.1 && job_.n_iterations <= 4) {
-                widen_zone();
-                continue;
-            }
-            // Only the interior-point method is precise enough to leave weights on their kinks.
-            const bool can_finish = count_ == n_rows_;
-            if (is_last && can_finish && is_balanced()) {
-                find_force();  // afresh: a certificate would see the running sum's rounding errors
-                if (is_balanced()) return solved;
-            }
-            const bool is_settled = decrement * greater(step, 0.3) < 0.1 * job_.gap;
-            // With few rows left in the zone, Newton's method finds the last ones one at a time.
-            const bool is_scarce = n_in_zone_ < 3 * size_ && kink_gap_ < 0.7 * job_.gap;
-            job_.is_ending |= is_last || (is_settled && is_scarce);
-            if (job_.is_ending && --job_.patience < 0) {
-                const bool can_go_on =
-                    is_scarce ? !is_settled && job_.patience >= -5 : job_.patience >= -20;
-                if (!can_go_on || (!can_finish && decrement < 1e-4 * job_.gap)) return near_optimum;
-            }
+            const bool is_last = job_.is_single_stage || gap_ <= target_gap();
+            if (is_last && is_stationary(decrement)) return solved;
+            const bool is_settled =
+                decrement * greater(length, short_length) < settled_share * gap_;
+            // With few rows left in the active set, Newton's method finds the last ones singly.
+            const bool is_scarce = static_cast<double>(n_active_) <
+                                       least_active_rows * static_cast<double>(size_);
+            n_late_steps += n_late_steps > 0 || is_last || (is_settled && is_scarce);
+            const double grace = is_scarce ? 0 : rich_grace;
+            if (static_cast<double>(n_late_steps - job_.patience) > grace) return near_optimum;
             if (is_settled && !is_last) {
                 is_first_stage_ = false;
-                job_.width /= 1.6;
+                width_ /= narrowing;
                 advance(0, true);
             }
         }
-        return paused;
+        return iteration_limit;
     }
 
   private:
-    // Short steps mean that the zone misses curvature which lies just outside it.
-    void adapt_drag(double step) {
-        if (step < 0.3)
-            job_.drag *= 1 / greater(step, 0.1);
-        else if (step >= 0.9)
-            job_.drag *= std::fabs(step - 1) < 0.05 ? 0.003 : 0.1;
-        job_.drag = clip(job_.drag, job_.is_ending ? 1e-14 : 0.01, 1.0);
+    // Short steps mean that the active set misses curvature which lies just outside it.
+    void adapt_proximal_weight(double length) {
+        if (length < short_length)
+            proximal_weight_ /= greater(length, jammed_length);
+        else if (length >= full_length)
+            proximal_weight_ *= full_step_relief;
+        proximal_weight_ = clip(proximal_weight_, least_proximal_weight, 1.0);
     }
 
-    ALWAYS_INLINE bool in_zone(Index k) const {
+    ALWAYS_INLINE bool is_active(Index k) const {
         return low_[k] < point_[k] && point_[k] < high_[k];
     }
 
     // Moves along the direction, or starts a stage, and lists the rows that may have curvature.
-    void advance(double step, bool new_stage) {
-        const double per_width = 1 / job_.width;
-        Total gap, risen;
+    void advance(double length, bool new_stage) {
+        const double per_width = 1 / width_;
+        Total gap, gap_at_start;
         Index n_listed = 0;
         Index* const listed = listed_;
         double *const values = values_, *const shifts = shift_, *const points = point_;
         double* const duals = dual_;
-        const double *offsets = offset_, *lows = low_, *highs = high_, *stiffness = stiffness_;
+        const double *offsets = offset_, *lows = low_, *highs = high_, *penalty = job_.penalty;
         const double* direction = direction_;
         vectorised(count_, [&](Index k, auto like) {
             const auto at = [&](const double* from) { return load(from + k, like); };
             const auto low = at(lows), high = at(highs), offset = at(offsets), before = at(duals);
-            const auto moved = step * at(direction), shift = at(shifts) + moved;
-            const auto residual = offset + shift, rate = at(stiffness) * per_width;
+            const auto moved = length * at(direction), shift = at(shifts) + moved;
+            const auto residual = offset + shift, rate = at(penalty) * per_width;
             const auto point = new_stage ? before + rate * residual : at(points) + rate * moved;
             const auto dual = clip(point, low, high);
             store(shifts + k, shift);
             store(points + k, point);
             store(duals + k, dual);
-            gap.add(greater((high - dual) * residual, (low - dual) * residual));
-            risen.add(rise(offset, shift, low, high));
+            gap.add(piece_gap(dual, residual, low, high));
+            gap_at_start.add(piece_gap(dual, offset, low, high));
             auto active = bits(dual != before) | bits(dual == point);
             if (!active) return;
             double changes[lanes];
@@ -111,163 +101,146 @@ class Multipliers : Pieces {
                 values[n_listed++] = changes[lane];
             }
         });
-        for (Index j = 0; j < size_; ++j) {
-            job_.move[j] += step * move_[j];
-            force_[j] -= job_.curvature[j] * step * move_[j];
-        }
-        set_decrease(risen.sum());
-        job_.gap = gap.sum();
-        kink_gap_ = 0;
-        for (Index k = n_rows_; k < count_; ++k) {
-            const double residual = offset_[k] + shift_[k], dual = dual_[k];
-            const double own = greater((high_[k] - dual) * residual, (low_[k] - dual) * residual);
-            // Crossing a bound costs about the force that holds the weight, not the wall's slope.
-            const double cost = low_[k] * high_[k] == 0 ? std::fabs(dual * residual) : own;
-            job_.gap += cost - own;
-            kink_gap_ += cost;
-        }
-
+        for (Index j = 0; j < size_; ++j) iterate_.move[j] += length * step_[j];
+        add_curvature(step_, -length, dual_residual_);
+        for (; n_listed > 0 && listed[n_listed - 1] >= n_rows_; --n_listed)
+            add_kink(listed[n_listed - 1], values[n_listed - 1], dual_residual_);
         n_listed_ = n_listed;
-        while (n_listed_ > 0 && listed[n_listed_ - 1] >= n_rows_) --n_listed_;
-        for (Index at = n_listed_; at < n_listed; ++at) force_[column(listed[at])] += values[at];
-        accumulate(matrix_, listed, values, n_listed_, force_);
-        if (!job_.has_intercept) force_[size_ - 1] = 0;
+        accumulate(matrix_, rows_of(listed, n_listed), values, n_listed, dual_residual_);
+        if (!problem_.has_intercept) dual_residual_[size_ - 1] = 0;
+
+        gap_ = gap.sum();
+        set_objective(gap_at_start.sum(), gap_);
+        for (Index k = n_rows_; k < count_; ++k) {
+            const double residual = offset_[k] + shift_[k];
+            // Crossing a bound costs about its multiplier, not the slope of the wall that holds it.
+            if (low_[k] * high_[k] == 0)
+                gap_ += std::fabs(dual_[k] * residual) - piece_gap(dual_[k], residual, low_[k], high_[k]);
+        }
     }
 
-    // Many kinks just outside a narrow zone, such as tied rows, cut every step short.
-    void widen_zone() {
-        const double wider = 4 * job_.width, change = 1 / wider - 1 / job_.width;
-        for (Index k = 0; k < count_; ++k)
-            point_[k] += change * stiffness_[k] * (offset_[k] + shift_[k]);
-        job_.width = wider;
-        advance(0, false);
-    }
-
-    // Brings the Gram matrix of the rows in their zone up to date, by their changes if that is less
-    // work and the rows that leave do not dwarf those that stay.
+    // Brings the Gram matrix of the active rows up to date, by their changes if that is less work.
     void update_gram() {
-        Index n_entering = 0, n_zone = 0, n_leaving = 0;
-        double staying = 0;
+        Index n_entering = 0, n_active = 0, n_leaving = 0;
         for (Index at = 0; at < n_listed_; ++at) {
             const Index k = listed_[at];
-            const bool inside = in_zone(k);
-            listed_[n_zone] = k;
-            n_zone += inside;
+            const bool inside = is_active(k);
+            listed_[n_active] = k;
+            n_active += inside;
             n_entering += inside & !in_gram_[k];
-            staying += only_if(inside, stiffness_[k]);
         }
-        for (Index at = 0; at < n_in_zone_; ++at) {
-            const Index k = zone_[at];
-            const bool left = !in_zone(k);
-            zone_[n_leaving] = k;
+        for (Index at = 0; at < n_active_; ++at) {
+            const Index k = active_[at];
+            const bool left = !is_active(k);
+            active_[n_leaving] = k;
             n_leaving += left;
             in_gram_[k] = !left;
-            removed_ += only_if(left, stiffness_[k]);
         }
-        const bool afresh = n_entering + n_leaving >= n_zone || removed_ > 100 * staying;
+        const bool afresh = n_entering + n_leaving >= n_active;
         if (afresh) {
             std::memset(gram_, 0, bytes(size_ * size_));
-            removed_ = 0;
         } else {
-            gram(matrix_, zone_, n_leaving, stiffness_, -1, lapack_, gram_);
+            add_to_gram(active_, n_leaving, -1);
         }
         n_entering = 0;
-        for (Index at = 0; at < n_zone; ++at) {
-            const Index k = zone_[at] = listed_[at];
+        for (Index at = 0; at < n_active; ++at) {
+            const Index k = active_[at] = listed_[at];
             listed_[n_entering] = k;
             n_entering += afresh | !in_gram_[k];
             in_gram_[k] = true;
         }
-        gram(matrix_, listed_, n_entering, stiffness_, 1, lapack_, gram_);
-        n_in_zone_ = n_zone;
+        add_to_gram(listed_, n_entering, 1);
+        n_active_ = n_active;
+    }
+
+    void add_to_gram(const Index* pieces, Index count, double sign) {
+        n_gram_rows_ += count;
+        for (Index at = 0; at < count; ++at) values_[at] = job_.penalty[pieces[at]];
+        gram(matrix_, rows_of(pieces, count), count, values_, sign, lapack_, gram_);
+    }
+
+    const Index* rows_of(const Index* pieces, Index count) {
+        if (!problem_.row) return pieces;
+        for (Index at = 0; at < count; ++at) rows_[at] = problem_.row[pieces[at]];
+        return rows_;
     }
 
     bool find_direction() {
         update_gram();
-        // The first stage's wide zone shows the curvature that later, narrower ones may miss.
+        // The first stage's wide active set shows the curvature that narrower ones may miss.
         if (is_first_stage_)
-            for (Index at = 0; at < size_ * size_; ++at) prior_[at] = gram_[at] / job_.width;
+            for (Index at = 0; at < size_ * size_; ++at) prior_[at] = gram_[at] / width_;
         for (Index j = 0; j < size_; ++j) {
-            // A rare column may have no row in the zone, though its rows have kinks nearby.
-            const bool is_missed = gram_[j * size_ + j] < 1e-3 * job_.width * job_.damping[j];
-            const double share = is_missed ? lesser(100 * job_.drag, 1.0) : 3e-3 * job_.drag;
-            diagonal_[j] = job_.curvature[j] + share * job_.damping[j];
-            move_[j] = force_[j];
+            diagonal_[j] = problem_.curvature[j] + damping_share * proximal_weight_ * problem_.damping[j];
+            step_[j] = dual_residual_[j];
         }
-        for (Index k = n_rows_; k < count_; ++k)
-            if (in_zone(k)) diagonal_[column(k)] += stiffness_[k] / job_.width;
+        const auto scaling = [&](Index k) { return is_active(k) ? job_.penalty[k] / width_ : 0; };
         const auto entry = [&](Index at) {
-            return gram_[at] / job_.width + job_.drag * prior_[at];
+            return gram_[at] / width_ + proximal_weight_ * prior_[at];
         };
-        if (!factor_normal_matrix(entry)) return false;
+        if (!factor_normal_matrix(entry, scaling)) return false;
         solve_normal_equations();
-        apply(move_, direction_);
+        apply(step_, direction_);
         return true;
     }
 
     // The slope along the direction is piecewise linear and rising. This finds where it is about 0.
     double search_line(double decrement) const {
-        double bending = 0;
-        for (Index j = 0; j < size_; ++j) bending += job_.curvature[j] * move_[j] * move_[j];
-        double short_of = 0, past = infinity, slope_short = -decrement, slope_past = 0, step = 1;
-        for (int trial = 0; trial < 40; ++trial) {
-            const double scale = step / job_.width;
+        const double bending = curvature_along(step_);
+        double short_of = 0, past = infinity, slope_short = -decrement, slope_past = 0, length = 1;
+        for (int trial = 0; trial < max_line_trials; ++trial) {
+            const double scale = length / width_;
             Total gained, steepness;
             vectorised(count_, [&](Index k, auto like) {
                 const auto at = [&](const double* from) { return load(from + k, like); };
-                const auto direction = at(direction_), pull = at(stiffness_) * direction;
+                const auto direction = at(direction_), rate = at(job_.penalty) * direction;
                 const auto point = at(point_), low = at(low_), high = at(high_);
-                const auto moved = point + scale * pull, dual = clip(moved, low, high);
+                const auto moved = point + scale * rate, dual = clip(moved, low, high);
                 gained.add((dual - clip(point, low, high)) * direction);
-                steepness.add(only_if(dual == moved, pull * direction));
+                steepness.add(only_if(dual == moved, rate * direction));
             });
-            const double slope = gained.sum() + step * bending - decrement;
-            if (std::fabs(slope) <= 0.02 * decrement) return step;
-            (slope < 0 ? short_of : past) = step;
+            const double slope = gained.sum() + length * bending - decrement;
+            if (std::fabs(slope) <= line_tolerance * decrement) break;
+            (slope < 0 ? short_of : past) = length;
             (slope < 0 ? slope_short : slope_past) = slope;
-            double next = step - slope / (steepness.sum() / job_.width + bending);
+            double next = length - slope / (steepness.sum() / width_ + bending);
             if (std::isinf(past)) {
-                if (step > 1e9) break;
-                next = lesser(next, 10 * step);
+                next = lesser(next, most_line_growth * length);
             } else if (!(next > short_of && next < past)) {
-                const double share = slope_short / (slope_short - slope_past);
-                next =
-                    short_of + (past - short_of) * (short_of > 0 ? clip(share, 0.2, 0.8) : share);
+                double share = slope_short / (slope_short - slope_past);
+                if (short_of > 0) share = clip(share, secant_margin, 1 - secant_margin);
+                next = short_of + (past - short_of) * share;
             }
-            step = next;
+            length = next;
         }
-        return step;
+        return length;
     }
 
-    // Whether what is left of the force is rounding error, or costs little given the curvature.
-    bool is_balanced() const {
-        Total mass;
-        vectorised(n_rows_,
-                   [&](Index k, auto like) { mass.add(magnitude(load(&dual_[k], like))); });
-        const double noise = 1e-14 * (mass.sum() + job_.outside_mass);
+    // A certificate charges the dual residual through the penalty's curvature. Where there is none,
+    // it must be next to 0.
+    bool is_stationary(double decrement) const {
         double cost = 0;
         for (Index j = 0; j < size_; ++j) {
-            const double excess = std::fabs(force_[j]) - noise * job_.size[j];
-            if (excess > 0) cost += excess * excess / job_.curvature[j];
+            const double least = stationary_share * problem_.damping[j];
+            const double curvature = problem_.curvature[j] > 0 ? problem_.curvature[j] : least;
+            cost += dual_residual_[j] * dual_residual_[j] / curvature;
         }
-        return cost <= target_gap();
+        return cost <= target_gap() || decrement <= stall_depth * stall_depth * target_gap();
     }
 
-    const double* const stiffness_ = field(piece_stiffness);
-    double *const point_ = field(piece_scratch), *const shift_ = field(piece_scratch + 1);
-    double* const direction_ = field(piece_scratch + 2);
-    Index* const zone_ = reinterpret_cast<Index*>(field(piece_scratch + 3));
-    Buffer<double> gram_, prior_;
-    Buffer<Index> listed_;
-    Buffer<double> values_;
-    Buffer<bool> in_gram_;
-    Index n_listed_ = 0, n_in_zone_ = 0;
-    double removed_ = 0, kink_gap_ = 0;
+    const MultipliersJob job_;
+    double width_, proximal_weight_ = first_proximal_weight;
+    Buffer<double> point_{count_}, direction_{count_}, values_{count_};
+    Buffer<double> gram_{size_ * size_}, prior_{size_ * size_};
+    Buffer<Index> active_{count_}, listed_{count_}, rows_{problem_.row ? count_ : 0};
+    Buffer<bool> in_gram_{count_};
+    Index n_listed_ = 0, n_active_ = 0, n_gram_rows_ = 0;
     bool is_first_stage_ = true;
 };
 
-NewtonStatus multipliers(const Matrix& matrix, const Lapack& lapack, NewtonJob& job) {
-    return Multipliers(matrix, lapack, job).run();
+Status multipliers(const Matrix& matrix, const Piecewise& problem, const MultipliersJob& job,
+                   const Lapack& lapack, const Host& host, Iterate& iterate) {
+    return Multipliers(matrix, problem, job, lapack, host, iterate).run();
 }
 
 }  // namespace

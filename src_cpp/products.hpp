@@ -115,7 +115,7 @@ void dense_gram(const Rows& rows, const Index* chosen, Index count, const double
     int filled = 0;
     for (Index at = 0; at < count; ++at) {
         const Index i = chosen ? chosen[at] : at;
-        const double root = weights ? std::sqrt(weights[i]) : 1;
+        const double root = weights ? std::sqrt(weights[at]) : 1;
         if (root != 0) {
             double* to = chunk + Index{filled++} * stride;
             rows[i].each([=](Index j, Batch x) { store(to + j, root * x); });
@@ -135,7 +135,7 @@ void sparse_gram(const Rows& rows, const Index* chosen, Index count, const doubl
     double* ones = out + rows.n_columns * size;
     for (Index at = 0; at < count; ++at) {
         const Index i = chosen ? chosen[at] : at;
-        const double weight = sign * weight_of(weights, i);
+        const double weight = sign * weight_of(weights, at);
         if (weight == 0) continue;
         const auto row = rows[i];
         Index highest = -1;
@@ -160,7 +160,7 @@ void sparse_gram(const Rows& rows, const Index* chosen, Index count, const doubl
 }
 
 // Adds `sign` times the weighted Gram matrix of the chosen rows (the first `count`, if `chosen` is
-// null) to the lower triangle of `out`.
+// null) to the lower triangle of `out`. There is one weight for each chosen row.
 void gram(const Matrix& matrix, const Index* chosen, Index count, const double* weights,
           double sign, const Lapack& lapack, double* out) {
     with_rows(matrix, [&]<class Rows>(const Rows& rows) {

@@ -211,37 +211,45 @@ class ShiftedSparseRows : public SparseRows<T, I> {
     Index n_shifted_ = 0;
 };
 
-template <class T, class I, class Visit>
+// These call visit(rows) with the reader for the matrix. Unless `may_shift`, the shift is ignored.
+template <class T, class I, bool may_shift, class Visit>
 void with_sparse_rows_of(const Matrix& matrix, Visit& visit) {
-    if (matrix.shift) return visit(ShiftedSparseRows<T, I>(matrix));
+    if constexpr (may_shift)
+        if (matrix.shift) return visit(ShiftedSparseRows<T, I>(matrix));
     visit(SparseRows<T, I>(matrix));
 }
 
-template <class Visit>
+template <bool may_shift = true, class Visit>
 void with_sparse_rows(const Matrix& matrix, Visit visit) {
     if (matrix.is_float32) {
         if (matrix.has_int64_indices)
-            return with_sparse_rows_of<float, std::int64_t>(matrix, visit);
-        return with_sparse_rows_of<float, std::int32_t>(matrix, visit);
+            return with_sparse_rows_of<float, std::int64_t, may_shift>(matrix, visit);
+        return with_sparse_rows_of<float, std::int32_t, may_shift>(matrix, visit);
     }
-    if (matrix.has_int64_indices) return with_sparse_rows_of<double, std::int64_t>(matrix, visit);
-    with_sparse_rows_of<double, std::int32_t>(matrix, visit);
+    if (matrix.has_int64_indices)
+        return with_sparse_rows_of<double, std::int64_t, may_shift>(matrix, visit);
+    with_sparse_rows_of<double, std::int32_t, may_shift>(matrix, visit);
 }
 
-template <class Visit>
+template <bool may_shift = true, class Visit>
 void with_dense_rows(const Matrix& matrix, Visit visit) {
     if (matrix.is_float32) {
-        if (matrix.shift) return visit(DenseRows<float, true>(matrix));
+        if (matrix.shift) return visit(DenseRows<float, may_shift>(matrix));
         return visit(DenseRows<float, false>(matrix));
     }
-    if (matrix.shift) return visit(DenseRows<double, true>(matrix));
+    if (matrix.shift) return visit(DenseRows<double, may_shift>(matrix));
     return visit(DenseRows<double, false>(matrix));
 }
 
-template <class Visit>
+template <bool may_shift = true, class Visit>
 void with_rows(const Matrix& matrix, Visit visit) {
-    if (matrix.indptr) return with_sparse_rows(matrix, visit);
-    with_dense_rows(matrix, visit);
+    if (matrix.indptr) return with_sparse_rows<may_shift>(matrix, visit);
+    with_dense_rows<may_shift>(matrix, visit);
+}
+
+template <class Visit>
+void with_unshifted_rows(const Matrix& matrix, Visit visit) {
+    with_rows<false>(matrix, visit);
 }
 
 // Prefetches for visit k of `count`, where row_at(k) names the row of visit k.

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statsmodels.datasets import engel, stackloss
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
-from shuffleprox._solver import linear
+from shuffleprox._solver import tuning as linear
 
 # Each of these once stopped short of tol, in a different way.
 ONCE_HARD = [12, 411, 1700, 2123, 4945, 6031, 7166, 8746, 14470, 15084, 16281, 19388, 23077]

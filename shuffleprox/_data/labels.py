@@ -111,7 +111,7 @@ class Encoding(NamedTuple):
 
     labels: Array | None
     factors: Floats | None
-    is_present: Array  # whether each label has any weight
+    weight: Array  # of each label
     total_weight: float
     n_weighted: int
     n_rows: int
@@ -120,9 +120,8 @@ class Encoding(NamedTuple):
     def of(cls, tally: Tally, class_weight: ClassWeight, n_rows: int) -> "Encoding":
         factors = tally.class_factors(class_weight)
         weight = tally.weight if factors is None else tally.weight * factors
-        is_present = weight > 0
-        n_weighted = int(tally.count[is_present].sum())
-        return cls(tally.labels, factors, is_present, float(weight.sum()), n_weighted, n_rows)
+        n_weighted = int(tally.count[weight > 0].sum())
+        return cls(tally.labels, factors, weight, float(weight.sum()), n_weighted, n_rows)
 
     def block(self, rows: Rows, y: Array, weight: Floats | None, start: int = 0) -> Block:
         """`y` holds codes already, or a regression's targets."""

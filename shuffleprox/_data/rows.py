@@ -90,9 +90,9 @@ class Rows(NamedTuple):
     def take(self, chosen: Indices, columns: Indices | None = None) -> Self:
         """A copy of the chosen rows and columns, with the shift applied."""
         if self.indptr is None:
-            out = np.empty((len(chosen), self.n_columns))
-            _core.take_dense(self, chosen, out)
-            return self.of(out if columns is None else out.take(columns, axis=1))
+            out = np.empty((len(chosen), self.n_columns if columns is None else len(columns)))
+            _core.take_dense(self, chosen, columns, out)
+            return self.of(out)
         renumber = None
         if columns is not None:
             renumber = np.full(self.n_columns, -1, np.int32)
@@ -120,10 +120,30 @@ class Rows(NamedTuple):
         _core.accumulate(self, chosen, factors, out)
         return out
 
-    def gram(self, weight: Floats | None) -> Floats:
+    def multiply_precisely(
+        self, models: Floats, chosen: Indices | None = None
+    ) -> tuple[Floats, Floats]:
+        """A line for each model: X w + b as if in twice the precision, and |X| |w| + |b|.
+
+        The shift is ignored.
+        """
+        values, sizes = np.empty((2, len(models), self.n_rows if chosen is None else len(chosen)))
+        for model, value, size in zip(np.ascontiguousarray(models), values, sizes, strict=True):
+            _core.multiply_precisely(self, chosen, model, value, size)
+        return values, sizes
+
+    def some_columns(self, columns: Indices, chosen: Indices) -> Floats:
+        """A dense copy of those columns of the chosen rows, with the shift applied."""
+        if self.is_sparse:
+            part = self.matrix()[:, columns][chosen].toarray()
+        else:
+            part = self.values[chosen[:, None], columns]
+        return part - (np.zeros(1) if self.shift is None else self.shift[columns])
+
+    def gram(self, weight: Floats | None, chosen: Indices | None = None) -> Floats:
         """The weighted Gram matrix of [X, 1]."""
         lower = np.zeros((self.n_columns + 1, self.n_columns + 1))
-        _core.gram(self, weight, lower)
+        _core.gram(self, chosen, weight, lower)
         full = lower + lower.T
         np.fill_diagonal(full, lower.diagonal())
         return full

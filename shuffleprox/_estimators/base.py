@@ -108,7 +108,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     def _attributes(self, classes: Array | None, solutions: list[Solution]) -> dict[str, Any]:
         at = 0 if self._is_flat() else slice(None)
-        models, objectives, gaps, passes, _ = zip(*solutions, strict=True)
+        models, objectives, gaps, passes, *_ = zip(*solutions, strict=True)
         return self._model_attributes(classes, np.array(models)) | {
             "objective_": np.array(objectives)[at],
             "dual_gap_": np.array(gaps)[at],
@@ -156,6 +156,8 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         (solutions,) = training.solve([strength], self._warm_models(classes, shape), monitor)
         self._forget_certificate()
         self.__dict__.update(self._attributes(classes, solutions))
+        if (rank := solutions[0].rank) is not None:
+            self.rank_ = rank
         if monitor is not None and self.record_history:
             self.history_ = monitor.history()
         design = training.design(training.penalty(strength))
@@ -177,7 +179,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         return models
 
     def _forget_certificate(self) -> None:
-        for name in ("objective_", "dual_gap_", "history_"):
+        for name in ("objective_", "dual_gap_", "history_", "rank_"):
             self.__dict__.pop(name, None)
 
     def _keep_stream(self, stream: Stream) -> None:
@@ -198,7 +200,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             block, encoding = make_block(
                 rows, y, sample_weight, self._has_labels, class_weight, labels
             )
-            tasks, _ = self._tasks(encoding._replace(is_present=np.ones_like(encoding.is_present)))
+            tasks, _ = self._tasks(encoding._replace(weight=np.ones_like(encoding.weight)))
             shape = (len(tasks), rows.n_columns + 1)
             models = np.zeros(shape) if is_first else self._models()
             if models.shape != shape:

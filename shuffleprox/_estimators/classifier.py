@@ -32,14 +32,16 @@ class HingeModel(ClassifierMixin, ShuffleModel):
 
     def _tasks(self, encoding: Encoding) -> tuple[list[Task], Array]:
         assert encoding.labels is not None
-        codes = np.flatnonzero(encoding.is_present)
+        codes = np.flatnonzero(encoding.weight)
         if len(codes) < 2:
             raise ValueError(
                 "A classifier needs at least 2 classes with positive weight, but y has only one "
                 f"class: {encoding.labels[codes].tolist()}."
             )
         positives = codes[1:] if len(codes) == 2 else codes
-        return [Task(HINGE, code) for code in positives.tolist()], encoding.labels[codes]
+        shares = (encoding.weight / encoding.weight.sum()).tolist()
+        tasks = [Task(HINGE, code, shares[code]) for code in positives.tolist()]
+        return tasks, encoding.labels[codes]
 
     def _alpha(self, strength: float, total_weight: float) -> float:
         return 1 / strength / total_weight

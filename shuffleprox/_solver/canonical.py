@@ -1,4 +1,4 @@
-"""With no penalty many models may predict the same. These return the one of least norm.
+"""Where many models are optimal, the choices that make the answer the same from any start.
 
 The norm weighs each weight by its column's variance, so it does not depend on the units, on the
 order of the rows, or on whether a row is weighted or repeated.
@@ -7,40 +7,56 @@ order of the rows, or on whether a row is weighted or repeated.
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import Certificate, evaluate, summation_error
+from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.design import Design
-from shuffleprox._solver.frame import Frame
+from shuffleprox._solver.goal import Goal
+from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._typing import Floats
 
-_MAX_ITERATIONS = 2000
+
+def canonical(
+    problem: Problem, coordinates: Coordinates, goal: Goal, result: Certificate, progress: Progress
+) -> Certificate:
+    """An equally good model that is free of arbitrary choices."""
+    design, data, model = problem.design, problem.design.data, result.model.copy()
+    least, most = result.evidence.least_shift, result.evidence.most_shift
+    slack = 2 * (summation_error(problem) * result.objective + result.rounding)
+    is_wide = coordinates.rank is None and data.n_columns >= data.n_weighted and data.in_memory
+    if is_wide and coordinates.penalty.is_absent:
+        model, slack = _project_wide(model, design, progress), goal.gap(result.objective)
+    elif result.objective + slack >= goal.baseline and abs(problem.task.positive_share - 0.5) > tuning.BALANCED:
+        model[:-1], model[-1] = 0.0, design.fit_intercept * np.sign(problem.task.positive_share - 0.5)
+    elif design.fit_intercept and tuning.LEAST_INTERVAL * problem.scale.unit < most - least < np.inf:
+        model[-1] += (least + most) / 2
+    if np.array_equal(model, result.model) or progress.passes_left < 1:
+        return result
+    progress.spend(1)
+    other = result.carried_to(evaluate(problem, model, tuning.ROUNDING_SHARE * goal.tol))
+    is_as_good = other.objective <= result.objective + slack + other.rounding
+    if not (is_as_good and (goal.is_met(other) or not goal.is_met(result))):
+        return result
+    progress.report("refine", model, other.objective, other.bound)
+    return other
 
 
-def project(model: Floats, rotation: Frame) -> Floats:
-    """Drop the part of the model that the whitened frame leaves out."""
-    n_columns = len(model) - 1
-    if len(rotation.variance) == n_columns:
-        return model
-    return rotation.model_out(rotation.model_in(model), n_columns)
-
-
-def project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
-    """The same for data in memory that are too wide to whiten."""
+def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
+    """For data in memory that are too wide for their null vectors to be listed."""
     whole, columns = design.data.whole, design.columns
     assert whole is not None
     chosen = np.arange(len(whole.y)) if whole.weight is None else np.flatnonzero(whole.weight)
-    rows = whole.rows.shifted(columns.origin)
-    mean, variance = columns.moments.mean, columns.moments.variance()
-    if not design.fit_intercept:
-        mean, variance = 0 * mean, variance + mean**2
-    elif columns.origin is not None:
-        mean = mean - columns.origin
+    shift = 0.0 if columns.plain.shift is None else columns.plain.shift
+    rows, variance = whole.rows.shifted(columns.plain.shift), columns.norm
+    mean = design.fit_intercept * (columns.moments.mean - shift)
     scale = np.divide(1, np.sqrt(variance), out=np.zeros(len(mean)), where=variance > 0)
 
     def centred(weights: Floats) -> Floats:
         return np.append(weights, -mean @ weights)
 
     def transposed(factors: Floats) -> Floats:
-        progress.spend(0)
+        progress.poll()
         total = rows.combine(np.ascontiguousarray(factors), chosen)
         return scale * (total[:-1] - total[-1] * mean)
 
@@ -51,7 +67,7 @@ def project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
         dtype=float,
     )
     predictions = rows.multiply(centred(model[:-1]), chosen)
-    scaled = lsmr(operator, predictions, atol=0, btol=0, conlim=0, maxiter=_MAX_ITERATIONS)[0]
+    scaled = lsmr(operator, predictions, atol=0, btol=0, conlim=0, maxiter=tuning.MAX_PROJECTION_STEPS)[0]
     result = centred(scale * scaled)
-    result[-1] += model[-1] + mean @ model[:-1]
+    result[-1] += model[-1] + mean @ model[:-1] + np.sum(shift * (model - result)[:-1])
     return result

@@ -1,6 +1,11 @@
-"""The objective of a model, and a bound on its distance from the optimum."""
+"""The objective of a model, and a bound on its distance from the optimum.
+
+It trusts no method: any model and any dual values give a true bound, if perhaps a useless one.
+docs/certificate.md has the proof, whose steps are numbered here.
+"""
 
 import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,98 +13,218 @@ import numpy as np
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
 from shuffleprox._problem import Task
+from shuffleprox._solver import tuning
 from shuffleprox._solver.problem import Problem
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Array, Floats
 
-EPS = float(np.finfo(float).eps)
-# The rounding error of a sum over the rows, relative to the sum of its terms' sizes.
-_SUM_ERROR = 256 * EPS
+ROUNDOFF = 2.0**-53
+# Columns count as collinear where they cancel to within this share of their entries.
+COLLINEAR = 8 * ROUNDOFF
+HIGH, LOW, MAGNITUDE, DRIFT = range(_core.N_SUM_LINES)
 
-# The loss, the rows' part of the gap, the dual values' mass, the number of rows whose dual value
-# is at the wrong end of its interval, and the sum of a_i [x_i, 1].
-RowSums = tuple[float, float, float, int, Floats]
+
+@dataclass
+class Evidence:
+    """What a scan of some rows adds up; see RowTotals and SumLine in kernels.hpp."""
+
+    loss: float
+    gap: float
+    mass: float
+    exposure: float
+    n_violators: int
+    depth: int  # 0 if the scan was compensated
+    least_shift: float
+    most_shift: float
+    sums: Floats  # of a_i [x_i, 1]: one line if plain, four if compensated
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        sums = self.sums + other.sums
+        if sums.ndim == 2:
+            taken = sums[HIGH] - self.sums[HIGH]
+            sums[DRIFT] += np.abs(sums[LOW])
+            sums[LOW] += (self.sums[HIGH] - (sums[HIGH] - taken)) + (other.sums[HIGH] - taken)
+            sums[DRIFT] += np.abs(sums[LOW])
+        return Evidence(
+            self.loss + other.loss,
+            self.gap + other.gap,
+            self.mass + other.mass,
+            self.exposure + other.exposure,
+            self.n_violators + other.n_violators,
+            self.depth and max(self.depth, other.depth) + 1,
+            max(self.least_shift, other.least_shift),
+            min(self.most_shift, other.most_shift),
+            sums,
+        )
+
+    @property
+    def dual_sum(self) -> Floats:
+        return self.sums if self.sums.ndim == 1 else self.sums[HIGH] + self.sums[LOW]
+
+
+class Leeway(NamedTuple):
+    """What the loss alone says of the weights that no penalty holds (step 4)."""
+
+    # The most that a weight can move, per unit of sum s_i |change in prediction i|; NaN where the
+    # penalty holds it.
+    reach: Floats
+    is_collinear: Array | None = None  # columns that may be changed by COLLINEAR of their entries
 
 
 class Certificate(NamedTuple):
+    """The objective exceeds the optimum by at most gap + share * objective + rounding."""
+
     model: Floats
     objective: float
-    gap: float  # not counting `rounding`
-    rounding: float  # the error in evaluating the objective
-    row_gap: float
-    mass: float
-    n_violators: int
-    dual_sum: Floats
+    gap: float
+    share: float  # apart, as outliers in y inflate the objective but not the gap
+    rounding: float  # from errors in the residuals
+    granularity: float  # how much the model's last bits can change the objective
+    evidence: Evidence
 
     @property
     def bound(self) -> float:
-        """At least the objective less the optimum."""
-        return min(self.gap + self.rounding + 4 * EPS * self.objective, self.objective)
+        return min(self.objective, self.gap + self.share * self.objective + self.rounding)
+
+    def carried_to(self, other: "Certificate") -> "Certificate":
+        """The other model, with what this certificate proves of the optimum."""
+        rise = max(other.objective - self.objective, 0.0) + self.rounding
+        return other._replace(gap=self.gap + rise, share=self.share)
 
 
-def scan_afresh(block: Block, task: Task, model: Floats, origin: Floats | None) -> RowSums:
-    dual_sum = np.zeros(len(model))
-    targets = task.targets(block.y, block.weight)
-    sums = _core.scan(block.rows.shifted(origin), targets, model, None, True, None, dual_sum)
-    return (*sums, dual_sum)
+def new_sums(size: int, is_precise: bool) -> Floats:
+    return np.zeros((_core.N_SUM_LINES, size) if is_precise else size)
 
 
-def subgradient_sum(block: Block, task: Task, model: Floats, origin: Floats | None) -> Floats:
-    return scan_afresh(block, task, model, origin)[-1]
+def scan_afresh(block: Block, task: Task, model: Floats, is_precise: bool = False) -> Evidence:
+    """The evidence of a model that comes with no dual values: its subgradients stand in."""
+    sums = new_sums(len(model), is_precise)
+    totals = _core.scan(block.rows, task.targets(block.y, block.weight), model, sums)
+    return Evidence(**totals, sums=sums)
 
 
-def evaluate(problem: Problem, model: Floats) -> Certificate:
-    """Certify a model that comes with no dual values, by taking its subgradients for them."""
-    design = problem.design
-    sums = design.data.fold(scan_afresh, problem.task, model, design.columns.origin)
-    return certify(problem, model, sums)
+def evaluate(problem: Problem, model: Floats, accuracy: float = 1e-10) -> Certificate:
+    """A model's objective to about that relative accuracy, with what little it proves alone."""
+    for is_precise in (False, True):
+        evidence = problem.design.data.fold(scan_afresh, problem.task, model, is_precise)
+        result = certify(problem, model, evidence)
+        if not result.rounding > accuracy * result.objective:
+            break
+    return result
 
 
-def certify(problem: Problem, model: Floats, sums: RowSums) -> Certificate:
-    loss, row_gap, mass, n_violators, dual_sum = sums
-    design = problem.design
-    columns, n_rows = design.columns, design.data.n_rows
-    # By Cauchy-Schwarz, the sum of |a_i x_ij| is at most this times the size of column j.
-    noise = _SUM_ERROR * math.sqrt(n_rows * min(mass, mass * mass))
-    penalty, column_gap, dual_scale, magnitude = _core.column_gap(
-        problem.penalty.times(n_rows), model, dual_sum, columns.size, noise
+def summation_error(problem: Problem) -> float:
+    """The relative error of a sum of positive terms over the rows and the columns."""
+    data = problem.design.data
+    return (256 + data.n_columns + len(data.starts)) * ROUNDOFF
+
+
+def compensated(problem: Problem, evidence: Evidence) -> Evidence:
+    """A copy to which more terms can be added precisely. Plain sums keep their error bounds."""
+    sums = evidence.sums.copy()
+    if sums.ndim == 1:
+        magnitude = _sum_of_sizes(problem, evidence) * np.append(problem.design.columns.size, 1.0)
+        sums = np.array([sums, 0 * sums, magnitude, evidence.depth / 3 * magnitude])
+    return replace(evidence, sums=sums)
+
+
+def _sum_of_sizes(problem: Problem, evidence: Evidence) -> float:
+    """By Cauchy-Schwarz, the sum of |a_i x_ij| is at most this times column j's size."""
+    return math.sqrt(problem.design.data.n_rows * problem.task.loss.lipschitz * evidence.mass)
+
+
+def plain_share(problem: Problem, evidence: Evidence, leeway: Leeway) -> float:
+    """About the least share of the objective that plain sums leave unproved in step 4."""
+    loss, noise = problem.task.loss, 3 * evidence.depth * ROUNDOFF * _sum_of_sizes(problem, evidence)
+    return 2 * noise * float(np.nansum(leeway.reach * problem.design.columns.size)) / min(-loss.low, loss.high)
+
+
+def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats, float, float]:
+    """Steps 1 and 2: the dual sum v, once the dual values of one sign have shrunk by a share so
+    that they add up to exactly 0. It is known to within size * noise.
+
+    Returns v, size, noise and the share.
+    """
+    columns, sums, total = problem.design.columns, evidence.sums, evidence.dual_sum
+    if sums.ndim == 1:
+        noise = 1.01 * evidence.depth * ROUNDOFF
+        imbalance = abs(total[-1]) + noise * evidence.mass
+    else:
+        error = (3.1 * ROUNDOFF) * sums[DRIFT] + ROUNDOFF**2 * sums[MAGNITUDE]
+        imbalance = abs(total[-1]) + error[-1]
+    shrinkage = 0.0
+    if problem.design.fit_intercept and imbalance:
+        shrinkage = imbalance / max(0.49 * evidence.mass, imbalance)
+    sizes = _sum_of_sizes(problem, evidence)
+    if sums.ndim == 1:
+        return total[:-1], columns.size, (noise + shrinkage) * sizes, shrinkage
+    v, size = total[:-1], error[:-1] + shrinkage * sums[MAGNITUDE, :-1]
+    if (shift := columns.plain.shift) is not None:
+        # What the shrinking takes from an offset column is mostly known: the imbalance times it.
+        centred = error[:-1] + shrinkage * sizes * (2 * np.sqrt(columns.plain.variance))
+        centred += (error[-1] + 4 * ROUNDOFF * imbalance) * np.abs(shift)
+        is_better = (centred < size) & (shift != 0) & (shrinkage < 1)
+        v, size = v - total[-1] * shift * is_better, np.where(is_better, centred, size)
+    return v, size, 1.0, shrinkage
+
+
+def _absorb(
+    problem: Problem, weights: Floats, v: Floats, error: Floats, evidence: Evidence, leeway: Leeway
+) -> tuple[float, float]:
+    """Step 4: the free columns' dual residuals, times how far their weights can move.
+
+    The first sum goes by their reach, and the second by any bounds that are nearer than that.
+    """
+    penalty, reach = problem.penalty, leeway.reach
+    residual = (1 + 4 * ROUNDOFF) * np.abs(v) + error
+    if leeway.is_collinear is not None and evidence.sums.ndim == 2:
+        norm = math.sqrt(problem.design.data.n_rows) * problem.design.columns.size
+        residual -= COLLINEAR * np.maximum(evidence.sums[MAGNITUDE, :-1], norm) * leeway.is_collinear
+    is_free, bounded_gap = reach >= 0, 0.0
+    if penalty.low is not None and penalty.high is not None:
+        # The weight gains by `residual` in the direction that v favours, and by less in the other.
+        gains = np.array([residual, residual - 2 * np.abs(v)])
+        gains = np.where(is_free, np.maximum(np.where(v > 0, gains, gains[::-1]), 0.0), 0.0)
+        distances = np.array([weights - penalty.low, penalty.high - weights])
+        is_near = distances / (evidence.loss + tuning.LEAST_VARIANCE) < reach
+        bounded_gap = float(gains[is_near] @ distances[is_near])
+        residual = (gains * ~is_near).max(axis=0)
+    is_charged = is_free & (residual > 0)
+    return float(reach[is_charged] @ residual[is_charged]), bounded_gap
+
+
+def certify(
+    problem: Problem,
+    model: Floats,
+    evidence: Evidence,
+    leeway: Leeway | None = None,
+    dual_scale: float = 1.0,
+) -> Certificate:
+    """`dual_scale` is a factor that is known to bring the dual values into their intervals."""
+    design, loss, weights = problem.design, problem.task.loss, model[:-1]
+    n_rows, penalty = design.data.n_rows, problem.penalty
+    v, size, noise, shrinkage = _balanced_sums(problem, evidence)
+    leftover = bounded_gap = 0.0
+    if leeway is not None:
+        is_free = leeway.reach >= 0
+        leftover, bounded_gap = _absorb(problem, weights, v, noise * size, evidence, leeway)
+        v, size = v * ~is_free, size * ~is_free
+    value, column_gap, dual_scale = _core.column_gap(  # step 3
+        penalty.times(n_rows), model, v, size, noise, evidence.loss, dual_scale
     )
-    objective = (loss + penalty) / n_rows
-    gap = (dual_scale * row_gap + (1 - dual_scale) * loss + column_gap) / n_rows
-    is_balanced = not design.fit_intercept or abs(dual_sum[-1]) <= noise
-    if not (is_balanced and gap < objective):
-        gap = objective  # dual values of 0 are always feasible
-    magnitude += abs(model[-1])
-    if columns.origin is not None:
-        magnitude += np.abs(columns.origin) @ np.abs(model[:-1])
-    loss_type = problem.task.loss
-    slope = mass / n_rows if loss_type.one_sided else loss_type.lipschitz
-    rounding = float(EPS * magnitude * slope)
-    return Certificate(
-        model, objective, max(gap, 0.0), rounding, row_gap / n_rows, mass, n_violators, dual_sum
-    )
+    total = evidence.loss + value
+    if not total < math.inf or (model[-1] and not design.fit_intercept):
+        return Certificate(model, math.inf, math.inf, 1.0, 0.0, 0.0, evidence)
 
-
-class Goal(NamedTuple):
-    """The gap to reach: `tol` times the objective, once that is held between two limits."""
-
-    tol: float
-    floor: float  # an exact fit has objective 0
-    cap: float  # a few huge values of y inflate the objective
-    rounding: float  # of the targets themselves
-
-    @classmethod
-    def of(cls, problem: Problem, tol: float) -> "Goal":
-        centre, spread, unit = problem.scale
-        return cls(tol, 1e-3 * spread, spread or math.inf, 64 * EPS * (abs(centre) + unit))
-
-    def gap(self, certificate: Certificate) -> float:
-        objective = min(max(certificate.objective, self.floor), self.cap)
-        return max(self.tol * objective, self.allowance(certificate))
-
-    def allowance(self, certificate: Certificate, factor: float = 3.0) -> float:
-        """What rounding excuses. Huge weights that cancel cannot excuse a useless fit."""
-        most = max(1e-2 * min(max(certificate.objective, self.floor), self.cap), self.rounding)
-        return min(factor * certificate.rounding, most)
-
-    def is_met(self, certificate: Certificate) -> bool:
-        return certificate.gap + certificate.rounding <= self.gap(certificate)
+    gap = evidence.gap + column_gap + bounded_gap + 2 * leftover * loss.epsilon * n_rows
+    share = (1 - dual_scale + shrinkage) * evidence.loss / (total or 1.0)
+    share += summation_error(problem) + (leftover and 2 * leftover / min(-loss.low, loss.high))
+    if not (gap + share * total < total):
+        gap, share = 0.0, 1.0  # no objective is negative
+    # Step 5: the residuals' errors reach both the objective and the dual objective.
+    exposure, error_rate = evidence.exposure / n_rows, ((len(model) + 16) * ROUNDOFF) ** 2
+    if evidence.depth:
+        exposure = loss.lipschitz * (float(np.abs(weights) @ design.columns.size) + abs(model[-1]))
+        error_rate = (design.longest_row + 2) * ROUNDOFF
+    rounding = 2 * error_rate * exposure + 8 * ROUNDOFF * loss.epsilon
+    gap, granularity = max(gap, 0.0) / n_rows, ROUNDOFF * exposure
+    return Certificate(model, total / n_rows, gap, share, rounding, granularity, evidence)

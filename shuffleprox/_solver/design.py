@@ -3,22 +3,19 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from shuffleprox._data.blocks import Block, Dataset
 from shuffleprox._data.moments import Moments, measure, sample
-from shuffleprox._data.rows import SPARSE_DENSITY, Rows
+from shuffleprox._data.rows import SPARSE_DENSITY, Rows, spread_sample
+from shuffleprox._solver import tuning
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.whitening import whiten, whiten_with_ridge
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Array, Floats, Indices
 
-# Whitening costs d^2 a row and d^3 once.
-MAX_WHITENED_COLUMNS = 1024
-NARROW_COLUMNS = 200
-_SAMPLE_BYTES = 32e6
 
 
 class Columns:
@@ -27,7 +24,7 @@ class Columns:
     def __init__(self, moments: Moments, fit_intercept: bool, is_sparse: bool) -> None:
         self.moments, self.fit_intercept, self.is_sparse = moments, fit_intercept, is_sparse
         variance, squared_mean = moments.variance(), moments.mean**2
-        shift = origin = None
+        shift = None
         if fit_intercept:
             # Centring fills a sparse column, so it is for columns whose mean matters.
             offset = np.flatnonzero(4 * squared_mean > variance)
@@ -36,14 +33,28 @@ class Columns:
             if len(offset):
                 shift = np.zeros(len(variance))
                 shift[offset] = moments.mean[offset]
-                # Huge offsets would drown the certificate's sums in rounding error.
-                if ((squared_mean > 1e6 * variance) & (variance > 0)).any():
-                    origin = shift
         second_moment = np.add(variance, squared_mean, out=squared_mean)
         framed = second_moment if shift is None else np.where(shift, variance, second_moment)
-        self.plain = Frame(framed, shift, origin)
-        self.origin = origin
-        self.size = np.sqrt(second_moment if origin is None else framed, out=variance)
+        self.plain = Frame(framed, shift)
+        self._second_moment = second_moment
+
+    @cached_property
+    def size(self) -> Floats:
+        """Each column's root mean square, or more if its squares may have underflowed."""
+        return np.sqrt(self._second_moment + tuning.LEAST_VARIANCE)
+
+    @cached_property
+    def varies(self) -> Array:
+        return self.plain.variance > tuning.LEAST_VARIANCE
+
+    @cached_property
+    def largest_variance(self) -> float:
+        return float(self.plain.variance.max())
+
+    @cached_property
+    def norm(self) -> Floats:
+        """What each squared weight counts for, when the least of many optima is chosen."""
+        return self.varies * (self.moments.variance() if self.fit_intercept else self._second_moment)
 
     def rotate(
         self,
@@ -67,7 +78,7 @@ class Columns:
             return wide
 
         shift = self.plain.shift
-        if self.fit_intercept and not self.is_sparse and self.origin is None:
+        if self.fit_intercept and not self.is_sparse:
             shift = mean
         if len(live) < len(mean):
             covariance = covariance[np.ix_(live, live)]
@@ -84,12 +95,10 @@ class Columns:
         return Frame(
             found.variance,
             shift,
-            self.origin,
             basis=basis,
             inverse=widen(found.inverse.T).T,
             offset=offset,
             l2_scale=found.l2_scale,
-            condition=found.condition,
         )
 
 
@@ -99,17 +108,18 @@ class Design:
     def __init__(self, data: Dataset, fit_intercept: bool, whitening_likely: bool) -> None:
         self.data, self.fit_intercept = data, fit_intercept
         n, d = data.n_weighted, data.n_columns
-        self.can_rotate = d <= min(MAX_WHITENED_COLUMNS, max(n, 64))
+        self.can_rotate = d <= min(tuning.MAX_WHITENED_COLUMNS, max(n, 64))
         # On wide data Algorithm 1 gains little, and the sample serves mostly to measure y.
-        wanted = max(1000, 6 * math.sqrt(n * d) * (d <= NARROW_COLUMNS))
-        share = min(wanted / n, 1.0)
-        bytes_a_row = min(_SAMPLE_BYTES, data.copy_budget / 3) / data.n_rows
+        wanted = tuning.SAMPLE_FACTOR * math.sqrt(n * d) * (d <= tuning.NARROW_COLUMNS)
+        share = min(max(wanted, tuning.LEAST_SAMPLE) / n, 1.0)
+        bytes_a_row = min(tuning.SAMPLE_BYTES, data.copy_budget / 3) / data.n_rows
         full = whitening_likely and self.can_rotate
-        moments, parts, n_entries, squared_weight = data.fold(_survey, full, share, bytes_a_row)
+        moments, parts, n_entries, squared_weight, longest = data.fold(
+            _survey, full, share, bytes_a_row
+        )
+        self.longest_row = max(longest)
         self.columns = Columns(moments, fit_intercept, data.is_sparse)
         self.sample = Block.stack(parts)
-        if self.sample.weight is not None:
-            self.sample.weight /= self.sample.weight.mean()
         self.row_size = max(n_entries / data.n_rows, 1.0)
         self.weight_rms = math.sqrt(squared_weight / data.n_rows)
         self.is_mostly_zero = self.row_size < SPARSE_DENSITY * d
@@ -122,6 +132,23 @@ class Design:
             if key not in self._made:
                 self._made[key] = make()
             return self._made[key]
+
+    @cached_property
+    def few_rows(self) -> Rows:
+        """Enough of the sample for a robust idea of the entries' sizes."""
+        return self.sample.rows.take(spread_sample(self.sample.rows.n_rows, tuning.FEW_ROWS))
+
+    def dominated_columns(self) -> tuple[Indices, Floats, Floats]:
+        """Columns whose variance comes from a few huge cells, and the others' centre and spread."""
+        rows, variance = self.few_rows, self.columns.plain.variance
+        entries = np.abs(rows.matrix().data if rows.is_sparse else rows.values.ravel())
+        usual = float(np.quantile(entries[entries > 0], 0.1)) if entries.any() else 1.0
+        centre, spread = np.zeros(len(variance)), np.full(len(variance), usual)
+        if not (rows.is_sparse and len(variance) > tuning.MAX_SPARSE_RANK_COLUMNS):
+            low, middle, high = np.sort(rows.dense(), axis=0)[np.arange(1, 4) * rows.n_rows // 4]
+            centre, spread = middle * self.fit_intercept, np.where(high > low, high - low, usual)
+        suspects = np.flatnonzero(variance > tuning.MOST_CONTRAST * spread**2)
+        return suspects, centre[suspects], spread[suspects]
 
     def rotated(self, ridge: float, sampled: bool = False) -> Frame:
         """The frame that whitens all the rows, or the sample.
@@ -148,12 +175,14 @@ class Design:
 
 def _survey(
     block: Block, full: bool, share: float, bytes_a_row: float
-) -> tuple[Moments, list[Block], int, float]:
+) -> tuple[Moments, list[Block], int, float, list[int]]:
     rows, weight = block.rows, block.weight
     copied_bytes = 1 + rows.n_entries * (12 if rows.is_sparse else 8) + 24 * rows.n_rows
     share = min(share, bytes_a_row * rows.n_rows / copied_bytes)
     squared_weight = rows.n_rows if weight is None else weight @ weight
-    return measure(block, full), [sample(block, share)], rows.n_entries, float(squared_weight)
+    longest = rows.n_columns if rows.indptr is None else int(np.diff(rows.indptr).max())
+    parts = [sample(block, share)]
+    return measure(block, full), parts, rows.n_entries, float(squared_weight), [longest]
 
 
 def _measure_in_frame(block: Block, frame: Frame) -> Moments:

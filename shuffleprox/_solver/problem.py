@@ -1,16 +1,13 @@
 """One problem as the stages see it, and the choices that steer them."""
 
+import math
 from typing import NamedTuple
 
-import numpy as np
-
 from shuffleprox._problem import Penalty, Task
+from shuffleprox._solver import tuning
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.scale import Scale
-from shuffleprox._typing import Floats
-
-_MAX_SAMPLE_WHITENED_COLUMNS = 100
 
 
 class Settings(NamedTuple):
@@ -25,10 +22,7 @@ class Settings(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Minimise the mean loss plus the penalty.
-
-    A model is the weights followed by the intercept for the rows x - design.columns.origin.
-    """
+    """Minimise the mean loss plus the penalty. A model is the weights, then the intercept."""
 
     design: Design
     task: Task
@@ -42,20 +36,17 @@ class Problem(NamedTuple):
     @property
     def whitens_sample(self) -> bool:
         """Whether whitening the sample costs little beside the rest of the fit."""
-        is_small = self.design.data.n_columns <= _MAX_SAMPLE_WHITENED_COLUMNS
+        is_small = self.design.data.n_columns <= tuning.MAX_SAMPLE_WHITENED_COLUMNS
         return self.can_rotate and is_small and not self.design.is_mostly_zero
 
     def rotated(self, sampled: bool = False) -> Frame:
         return self.design.rotated(self.penalty.l2 * self.scale.unit, sampled)
 
-    def from_user(self, model: Floats) -> Floats:
-        return self._move_origin(model, 1.0)
-
-    def to_user(self, model: Floats) -> Floats:
-        return self._move_origin(model, -1.0)
-
-    def _move_origin(self, model: Floats, sign: float) -> Floats:
-        origin = self.design.columns.origin
-        if origin is None:
-            return model
-        return np.append(model[:-1], model[-1] + sign * (origin @ model[:-1]))
+    @property
+    def constant_objective(self) -> float:
+        """A classifier's objective with no weights; infinite if that is no option."""
+        low, high, share = self.penalty.low, self.penalty.high, self.task.positive_share
+        excludes_zero = low is not None and high is not None and ((low > 0) | (high < 0)).any()
+        if excludes_zero or not self.task.loss.one_sided:
+            return math.inf
+        return 2 * min(share, 1 - share) if self.design.fit_intercept else 1.0

@@ -34,6 +34,9 @@ class Progress:
 
     def spend(self, passes: float) -> None:
         self.passes += passes
+        self.poll()
+
+    def poll(self) -> None:
         if self.cancelled is not None and self.cancelled.is_set():
             raise Cancelled
 

@@ -1,109 +1,129 @@
-"""What every round of refinement does: draw some rows, and later scan them all."""
+"""The steps of a round that touch the data: drawing rows, and scanning them all."""
 
 import math
 
 import numpy as np
 
-from shuffleprox._data.rows import SPARSE_DENSITY
 from shuffleprox._orders import derive_seed
-from shuffleprox._solver.certificate import Certificate, Goal
-from shuffleprox._solver.design import NARROW_COLUMNS
-from shuffleprox._solver.frame import Frame
-from shuffleprox._solver.linear import DENSE_ENTRY_COST, SPARSE_ENTRY_COST
+from shuffleprox._solver import tuning
+from shuffleprox._solver.ascent import DualAscent
+from shuffleprox._solver.certificate import ROUNDOFF, Certificate, certify, plain_share
+from shuffleprox._solver.coordinates import settle_coordinates
+from shuffleprox._solver.goal import Goal
+from shuffleprox._solver.policy import Plan, Report, first_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.working_set import Duals, Pulls, WorkingSet
-from shuffleprox._typing import Floats
-
-# Fewer rows than this are always taken whole.
-_LEAST_DRAWN = 300
-# What the solvers keep for each row of a working set, besides the row itself.
-ROW_OVERHEAD_BYTES = 250
+from shuffleprox._solver.repair import repair
+from shuffleprox._solver.shape import Shape
+from shuffleprox._solver.start import least_squares_if_better
+from shuffleprox._solver.subproblem import Outcome, Subproblem, screen
+from shuffleprox._solver.working_set import Duals, Ranking, Scan
+from shuffleprox._typing import Floats, Indices
 
 
 class Rounds:
-    """The state of one problem's refinement. `current` is the model that rounds start from."""
-
-    current: Certificate
-    best: Certificate
-
     def __init__(
-        self, problem: Problem, duals: Duals, goal: Goal, seed: int, progress: Progress
+        self, problem: Problem, duals: Duals, tol: float, seed: int, progress: Progress
     ) -> None:
-        self.problem, self.duals, self.goal, self.progress = problem, duals, goal, progress
-        self.seed, self.n_seeds = seed, 0
-        self.lower_bound = 0.0
-        data, row_size = problem.design.data, problem.design.row_size
-        self.n_rows = data.n_weighted
-        row_bytes = ROW_OVERHEAD_BYTES + 8.0 * data.n_columns
-        if data.is_sparse:  # centring adds entries, and well-filled rows get a dense copy too
-            shift = problem.design.columns.plain.shift
-            copied = row_size + (0 if shift is None else np.count_nonzero(shift))
-            is_filled = copied > SPARSE_DENSITY * data.n_columns
-            row_bytes = 12 * copied + (row_bytes if is_filled else ROW_OVERHEAD_BYTES)
-        self.max_rows = data.copy_budget / row_bytes
-        entry_cost = SPARSE_ENTRY_COST if data.is_sparse else DENSE_ENTRY_COST
-        self.pass_cost = data.n_rows * (10 + entry_cost * row_size)
-        # About how many rows lie exactly on their kink at the optimum, ties aside.
-        self.dimension = data.n_columns + 1
-        self.need_norms = self.n_rows > _LEAST_DRAWN
+        self.problem, self.duals, self.seed, self.progress = problem, duals, seed, progress
+        self.coordinates, self.goal = settle_coordinates(problem), Goal.of(problem, tol)
+        self.shape = Shape.of(problem, self.coordinates, self.goal.is_exact)
+        self._is_precise = self.coordinates.needs_precision
+        duals.rank_by(self.coordinates.basis)
+        self._smoothing = 0.0  # the width over which sampled rounds smooth the kinks
+        self._resolution = math.inf  # of the last scan
 
-    def few_rows(self) -> float:
-        """Enough rows to hold those on their kink, when the model is near the optimum."""
-        return 6 * self.dimension + 150
-
-    def next_seed(self) -> int:
-        self.n_seeds += 1
-        return derive_seed(self.seed, self.n_seeds, 0)
-
-    def is_over(self, certificate: Certificate) -> bool:
-        return self.goal.is_met(certificate) or self.progress.passes_left <= 1
-
-    def draw(self, size: float, softness: float | None = None, blur: float = 0.0) -> WorkingSet:
-        """Rows near their kink at `current`.
-
-        With a `softness`, every row's dual value is first set from its kink smoothed over that
-        width, and the rows drawn stand for the others too. Rows within `blur` of their kink
-        count as equally near.
-        """
-        unit = self.problem.scale.unit
-        size = size if self.need_norms else self.n_rows
-        pulls = Pulls(unit, max(blur, softness or 1e-9 * unit), softness or 0.0, softness is None)
-        return self.duals.draw(size, pulls, self.current.dual_sum, self.next_seed())
-
-    def scan(
-        self,
-        model: Floats,
-        working: WorkingSet | None = None,
-        dual: Floats | None = None,
-        stage: str = "refine",
-    ) -> Certificate:
-        """Certify the model, once the working set's dual values are set to `dual`."""
-        update = None if working is None or dual is None else (working.index, dual)
-        result = self.duals.scan(self.problem, model, update, self.need_norms)
+    def _scan(
+        self, scan: Scan, update: tuple[Indices, Floats] | None = None
+    ) -> tuple[Certificate, int]:
+        """Compensated arithmetic takes over for good, once rounding errors come near the goal."""
+        evidence, n_missed = self.duals.scan(scan, self._is_precise, update)
         self.progress.spend(1)
-        if not hasattr(self, "best") or result.objective < self.best.objective:
-            self.best = result
-        self.lower_bound = max(self.lower_bound, result.objective - result.bound)
-        if self.progress.watcher is not None:
-            self.progress.report(stage, self.problem.to_user(model), result.objective, result.bound)
-        return result
+        self._resolution = scan.resolution
+        result = certify(self.problem, scan.model, evidence, self.coordinates.leeway)
+        most_rounding = tuning.ROUNDING_SHARE * max(self.goal.gap(result.objective), evidence.gap / self.shape.n_rows)
+        if result.rounding > most_rounding and not self._is_precise:
+            self._is_precise = True
+            return self._scan(scan, update)
+        return result, n_missed
 
-    def live_frame(self) -> Frame:
-        """The plain frame; under L1 on wide data, only the columns in the model or nearly so."""
-        design, penalty, model = self.problem.design, self.problem.penalty, self.current.model
-        plain = design.columns.plain
-        if penalty.l1 == 0 or len(plain.variance) <= NARROW_COLUMNS:
-            return plain
-        force = -plain.gradient_in(self.current.dual_sum)[:-1]
-        if penalty.low is not None and penalty.high is not None:
-            force[np.where(force > 0, penalty.high <= 0, penalty.low >= 0)] = 0.0
-        force = np.abs(force)
-        force[model[:-1] != 0] = math.inf
-        live = np.flatnonzero(force > 0.7 * penalty.l1 * design.data.n_rows)
-        limit = 2 * np.count_nonzero(model) + 100
-        if len(live) > limit:
-            live = np.sort(live[np.argpartition(force[live], -limit)[-limit:]])
-        if len(live) == 0:
-            live = np.array([force.argmax()])
-        return plain.only(live) if len(live) < 0.7 * len(force) else plain
+    def start(self, model: Floats) -> tuple[Certificate, Plan | None]:
+        problem, goal, is_warm = self.problem, self.goal, self.duals.are_refined
+        unit, plan = problem.scale.unit, first_plan(self.shape, is_warm)
+        # Dual ascent starts better from dual values of 0 than from subgradients.
+        from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
+        model = model if is_warm else least_squares_if_better(problem, self.coordinates, model, self.progress)
+        scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
+        result = self._scan(scan)[0]
+        if not result.objective < tuning.BAD_START * unit:
+            constant = np.append(problem.penalty.clip(np.zeros(len(model) - 1)), problem.scale.centre)
+            other = self._scan(scan._replace(model=constant))[0]
+            result = self._scan(scan)[0] if result.objective < other.objective else other
+        self.progress.report("shuffle", result.model, result.objective, result.bound)
+        scale = min(goal.scale(result.objective), unit)
+        noise = min(tuning.SMOOTHED_GRANULES * result.granularity, tuning.MOST_SMOOTHING * scale)
+        self._smoothing = max(goal.tol, tuning.EXACT_TOL) * scale + noise
+        self._resolution = tuning.TIED_WIDTH * self._smoothing
+        return result, None if goal.is_met(result) and not result.model[:-1].any() else plan
+
+    def draw(self, plan: Plan, centre: Certificate) -> Subproblem:
+        problem, coordinates = self.problem, self.coordinates
+        self.seed, smoothing = derive_seed(self.seed, 0), self._smoothing * plan.is_sampled
+        tied = tuning.TIED_WIDTH * smoothing or self._resolution
+        ranking = Ranking(problem.scale.unit, tied, plan.pins)
+        working = self.duals.draw(plan.size, ranking, smoothing, self.seed)
+        if not self.goal.is_exact:
+            coordinates = screen(problem, coordinates, centre)
+        options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
+        return Subproblem(problem, coordinates, self.goal, centre, working, *options)
+
+    def _resolution_after(self, plan: Plan, centre: Certificate) -> float:
+        if plan.is_sampled:
+            return tuning.TIED_WIDTH * self._smoothing
+        resolution = self.goal.gap(centre.objective)
+        if self.goal.is_exact:
+            resolution = min(resolution, tuning.EXACT_RESOLUTION * self.problem.scale.unit)
+        return resolution + tuning.GRANULES * centre.granularity
+
+    def certify(
+        self, plan: Plan, sub: Subproblem, outcome: Outcome, best: Certificate
+    ) -> tuple[Certificate, Report]:
+        goal, centre, n_all = self.goal, sub.centre, self.problem.design.data.n_rows
+        is_newton = outcome.piecewise is not None
+        if (leeway := self.coordinates.leeway) is not None and plan.can_finish(self.shape):
+            self._is_precise |= plain_share(self.problem, centre.evidence, leeway) > goal.tol
+        scan = Scan(outcome.model, self._resolution_after(plan, centre), False, plan.pins and is_newton)
+        trial, n_missed = self._scan(scan, (sub.working.index, outcome.dual))
+        most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
+        is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
+        if outcome.piecewise and plan.can_finish(self.shape) and is_promising and not goal.is_met(trial):
+            trial = repair(trial, outcome.piecewise, outcome.dual, self.progress)
+            if not (goal.is_met(trial) or self._is_precise or plan.is_sampled):
+                self._is_precise = True
+                return self.certify(plan, sub, outcome, best)
+        self.progress.report("refine", trial.model, trial.objective, trial.bound)
+        noise = tuning.GRANULES * ROUNDOFF * centre.objective + sub.smoothing
+        return trial, Report(
+            status=outcome.status,
+            n_drawn=len(outcome.dual),
+            n_columns=len(sub.coordinates.variance),
+            n_free=outcome.n_free,
+            n_violators=trial.evidence.n_violators,
+            n_missed=n_missed,
+            overshoot=outcome.overshoot,
+            mass=outcome.mass if self.shape.in_memory else trial.evidence.mass / n_all,
+            objective=trial.objective,
+            rise=trial.objective - centre.objective - noise,
+            best_objective=best.objective,
+            gap=goal.shortfall(trial),
+            row_gap=trial.evidence.gap / n_all,
+            goal=goal.gap(min(trial.objective, centre.objective)),
+            is_met=goal.is_met(trial),
+            is_excused=goal.is_excused(trial),
+            passes=self.progress.passes,
+        )
+
+    def undo(self, sub: Subproblem) -> Certificate:
+        """Go back to the model and the dual values at which the rows were drawn."""
+        scan = Scan(sub.centre.model, sub.resolution, False, True)
+        return self._scan(scan, (sub.working.index, sub.working.dual))[0]

@@ -14,7 +14,7 @@ from shuffleprox._data.moments import Moments
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
 from shuffleprox._problem import Loss, Penalty, Targets, Task
-from shuffleprox._solver.certificate import subgradient_sum
+from shuffleprox._solver.certificate import scan_afresh
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.problem import Problem, Settings
 from shuffleprox._solver.progress import Progress
@@ -231,9 +231,7 @@ class Shuffler:
             model = np.zeros(len(self.frame.variance) + 1)
             model[:-1], model[-1] = self.plan.penalty.clip(model[:-1]), centre
         else:
-            model = self.frame.model_in(
-                start if self.settings.precondition else problem.to_user(start)
-            )
+            model = self.frame.model_in(start)
         iterate = Iterate(model)
         if kind == "average":
             iterate.restart_sum()
@@ -254,9 +252,9 @@ class Shuffler:
         return self._outside(iterate.result())
 
     def _outside(self, inner: Floats) -> Floats:
-        model = self.frame.model_out(inner.copy(), self.data.n_columns)
+        model = self.frame.model_out(inner)
         model[:-1] = self.problem.penalty.clip(model[:-1])  # a mean can round past a bound
-        return model if self.settings.precondition else self.problem.from_user(model)
+        return model
 
     def _run_epochs(self, iterate: Iterate, epochs: range, progress: Progress) -> Iterate:
         data, plan, frame = self.data, self.plan, self.frame
@@ -269,8 +267,7 @@ class Shuffler:
         block_orders = epoch_orders(plan.shuffle, len(data.starts), plan.seed, epochs.start)
         for epoch, block_order in zip(epochs, block_orders, strict=False):
             if plan.shuffle == "gd":
-                model = frame.model_out(iterate.model, data.n_columns)
-                gradient = data.fold(subgradient_sum, plan.task, model, frame.origin)
+                gradient = data.fold(scan_afresh, plan.task, frame.model_out(iterate.model)).sums
                 step_on_mean(iterate, plan, frame.gradient_in(gradient / data.n_rows))
             else:
                 iterate = data.chain(

@@ -5,22 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shuffleprox._data.blocks import Dataset, LocalDataset
+from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._problem import Penalty, Task
-from shuffleprox._solver.certificate import Certificate, Goal, evaluate
-from shuffleprox._solver.design import NARROW_COLUMNS, Design
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import Certificate, evaluate
+from shuffleprox._solver.design import Design
+from shuffleprox._solver.driver import refine
 from shuffleprox._solver.problem import Problem, Settings
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.refine import refine
 from shuffleprox._solver.rounds import Rounds
 from shuffleprox._solver.scale import measure_scale
 from shuffleprox._solver.shuffling import Shuffler, check_not_diverged
 from shuffleprox._solver.working_set import Duals
 from shuffleprox._typing import Floats
 
-_BRIEF_EPOCHS = 3
-# Whitening makes sparse rows dense, which Algorithm 1 alone can afford only on few columns.
-_MAX_WHITENED_SPARSE_COLUMNS = 256
 
 
 class Solution(NamedTuple):
@@ -29,11 +27,12 @@ class Solution(NamedTuple):
     gap: float
     passes: float
     converged: bool  # or was not asked to
+    rank: int | None
 
 
 def make_design(data: Dataset, fit_intercept: bool, penalty: Penalty, settings: Settings) -> Design:
     """Algorithm 1 alone whitens all the rows; refinement seldom needs to."""
-    is_narrow = not data.is_sparse or data.n_columns <= _MAX_WHITENED_SPARSE_COLUMNS
+    is_narrow = not data.is_sparse or data.n_columns <= tuning.MAX_WHITENED_SPARSE_COLUMNS
     whitens = settings.tol is None and settings.precondition and penalty.is_smooth and is_narrow
     return Design(data, fit_intercept, whitens)
 
@@ -55,25 +54,25 @@ def solve_path(
         progress.passes = 0.0
         model = None if start is None else _admissible(problem, start)
         if settings.tol is None:
-            result, converged = _shuffle_alone(problem, settings, progress, model), True
+            result, converged, rank = _shuffle_alone(problem, settings, progress, model), True, None
         else:
             if model is None:
                 model = _shuffle_briefly(problem, settings, progress)
-            duals = duals or Duals(problem)
+            duals = duals or Duals(design, task)
             seed = settings.seed if settings.shuffle in ("rr", "ss") else 0
-            rounds = Rounds(problem, duals, Goal.of(problem, settings.tol), seed, progress)
-            result, converged = refine(rounds, model)
+            rounds = Rounds(problem, duals, settings.tol, seed, progress)
+            (result, converged), rank = refine(rounds, model), rounds.coordinates.rank
         check_not_diverged(result.objective)
-        start = problem.to_user(result.model)
+        start = result.model
         passes = min(progress.passes, progress.max_passes)
-        yield Solution(start, result.objective, result.bound, passes, converged or progress.stopped)
+        yield Solution(start, result.objective, result.bound, passes, converged or progress.stopped, rank)
 
 
 def _admissible(problem: Problem, start: Floats) -> Floats:
     model = start.copy()
     model[:-1] = problem.penalty.clip(model[:-1])
     model[-1] *= problem.design.fit_intercept
-    return problem.from_user(model)
+    return model
 
 
 def _shuffle_alone(
@@ -81,7 +80,7 @@ def _shuffle_alone(
 ) -> Certificate:
     def report(model: Floats) -> Certificate:
         result = evaluate(problem, model)
-        progress.report("shuffle", problem.to_user(model), result.objective, result.bound)
+        progress.report("shuffle", model, result.objective, result.bound)
         return result
 
     design = problem.design
@@ -95,15 +94,14 @@ def _shuffle_alone(
 def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -> Floats:
     """Algorithm 1 on the sample of rows, which is enough to show where the kinks are."""
     design = problem.design
-    data = design.shared("sample", lambda: LocalDataset(design.sample))
-    n_epochs = min(_BRIEF_EPOCHS if data.n_columns <= NARROW_COLUMNS else 1, settings.max_iter)
+    data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))
+    is_narrow = data.n_columns <= tuning.NARROW_COLUMNS
+    n_epochs = min(tuning.BRIEF_EPOCHS if is_narrow else 1, settings.max_iter)
     frame = problem.rotated(sampled=True) if problem.whitens_sample else design.columns.plain
     shuffler = Shuffler(problem, settings._replace(iterate="last"), data, n_epochs, frame)
-    model = shuffler.run(None, progress, None)
-    if settings.precondition and settings.eta0 is None:
-        return model
-    # Raw coordinates or a given step may end far worse off than no model at all.
-    constant = np.zeros(len(model))
-    constant[:-1], constant[-1] = problem.penalty.clip(constant[:-1]), problem.scale.centre
-    progress.spend(2)
-    return min(constant, model, key=lambda candidate: evaluate(problem, candidate).objective)
+    return shuffler.run(None, progress, None)
+
+
+def _with_mean_weight_1(block: Block) -> Block:
+    weight = block.weight
+    return block if weight is None else Block(block.rows, block.y, weight / weight.mean())

@@ -1,7 +1,6 @@
 """Algorithm 1 on a stream of batches, with a preconditioner and a step that follow the data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,9 @@ from shuffleprox._data.moments import Moments, measure
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import SCHEDULES, Steps, derive_seed
 from shuffleprox._problem import Penalty, Task
-from shuffleprox._solver.certificate import scan_afresh, subgradient_sum
-from shuffleprox._solver.design import NARROW_COLUMNS, Columns, Design
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import scan_afresh
+from shuffleprox._solver.design import Columns, Design
 from shuffleprox._solver.problem import Settings
 from shuffleprox._solver.scale import measure_scale
 from shuffleprox._solver.shuffling import (
@@ -70,7 +70,7 @@ def _doubt_extrapolation(
         modest[grown] *= np.sqrt(old[grown] / new[grown])
         modest[:-1] = penalty.clip(modest[:-1])
         modest[-1] += fit_intercept * (before.mean @ (model - modest)[:-1])
-        model[:] = min(modest, model, key=lambda each: scan_afresh(block, task, each, None)[0])
+        model[:] = min(modest, model, key=lambda each: scan_afresh(block, task, each).loss)
 
 
 class Stream:
@@ -124,7 +124,7 @@ class Stream:
         if block.weight is not None and not block.weight.all():
             block = block.take(np.flatnonzero(block.weight))
         n_rows, n_columns = block.rows.n_rows, block.rows.n_columns
-        whitens = settings.precondition and penalty.is_smooth and n_columns <= NARROW_COLUMNS
+        whitens = settings.precondition and penalty.is_smooth and n_columns <= tuning.NARROW_COLUMNS
         seen = measure(block, whitens)
         seen = Moments(batch_weight, seen.mean, seen.scatter * mean_weight)
         if self.state is None:
@@ -166,12 +166,12 @@ class Stream:
             plan = Plan(geometry, task, frame.penalty(penalty), steps, settings.shuffle, seed)
             iterate = Iterate(frame.model_in(model), n_done)
             if is_gd:
-                gradient = subgradient_sum(block, task, model, None) / n_rows
+                gradient = scan_afresh(block, task, model).sums / n_rows
                 step_on_mean(iterate, plan, frame.gradient_in(gradient))
             else:
                 iterate = take_steps(block, iterate, plan, range(1), rows)
             check_not_diverged(iterate.model)
-            model[:] = frame.model_out(iterate.model, n_columns)
+            model[:] = frame.model_out(iterate.model)
         state["n_rows"] += n_rows
         state["n_batches"] += 1
         self.state = state
@@ -245,7 +245,6 @@ class Stream:
                     if whitens
                     else columns.plain
                 )
-                frame = replace(frame, origin=None)
                 geometry = Geometry.preconditioned(frame, Penalty(l1, ridge), 1.0, fit_intercept)
             else:
                 geometry = Geometry.unchanged(moments, fit_intercept)

@@ -18,7 +18,6 @@ class Whitening(NamedTuple):
     inverse: Floats
     variance: Floats
     l2_scale: Floats | None
-    condition: float
 
 
 def _standardise(covariance: Floats) -> tuple[Floats, Floats]:
@@ -43,8 +42,7 @@ def whiten_with_ridge(covariance: Floats, ridge: float) -> Whitening:
     l2_scale = np.maximum(l2_scale, _EPS * l2_scale[-1])
     variance = np.maximum(1 - ridge * l2_scale, 1e-12)
     inverse = (factor @ rotation).T * scale
-    condition = float(factor.diagonal().min() ** -2)
-    return Whitening(basis @ rotation, inverse, variance, l2_scale, condition)
+    return Whitening(basis @ rotation, inverse, variance, l2_scale)
 
 
 def whiten(
@@ -72,4 +70,4 @@ def whiten(
     vectors, root = vectors[:, keep], np.sqrt(variance[keep])
     basis = vectors / root / scale[:, None]
     inverse = (vectors * root).T * scale
-    return Whitening(basis, inverse, np.ones(len(root)), None, float(largest / root.min() ** 2))
+    return Whitening(basis, inverse, np.ones(len(root)), None)

@@ -1,0 +1,119 @@
+"""Dual coordinate ascent: cheap on wide data, but with no bound on its number of sweeps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox import _core
+from shuffleprox._data.rows import Rows
+from shuffleprox._solver import tuning
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.shape import Shape
+from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
+from shuffleprox._typing import Floats
+
+
+class AscentJob(NamedTuple):
+    """See kernels.hpp."""
+
+    model: Floats
+    dual_sum: Floats
+    variance: Floats
+    proximal_weight: float
+    has_intercept: bool
+    average: bool
+    momentum: float
+    target_gap: float
+    max_visits: float
+    seed: int
+
+
+class DualAscent(NamedTuple):
+    max_passes: float = tuning.FIRST_SWEEPS
+    average: bool = False
+    momentum: float = 0.0
+    boost: float = 1.0  # of the proximal weight, which the policy adapts
+
+    def supports(self, shape: Shape) -> bool:
+        """Without a penalty the dual values must be exactly feasible, which sweeps never are."""
+        return shape.is_penalised and shape.is_plain and not shape.is_exact
+
+    def cost(self, shape: Shape, n_rows: float) -> float:
+        return tuning.LEAST_SWEEPS * shape.pass_cost(n_rows) + tuning.LEAST_ASCENT_COST
+
+    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
+        problem, coordinates, start = sub.problem, sub.coordinates, sub.centre.model
+        design, n_all = problem.design, problem.design.data.n_rows
+        rows, position = sub.place_rows(prefers_copy=False)
+        pieces = sub.pieces(position, sub.working.targets.y)
+        penalty, variance, model = coordinates.penalty.times(n_all), coordinates.variance, start.copy()
+        if (columns := coordinates.columns) is not None:
+            model = np.append(start[columns], start[-1])
+            if penalty.low is not None and penalty.high is not None:
+                penalty = penalty._replace(low=penalty.low[columns], high=penalty.high[columns])
+        at_shift = 0.0 if coordinates.shift is None else coordinates.shift @ start[:-1]
+        model[-1] += at_shift
+        if penalty.l1 > 0:
+            # Rare columns, which L1 mostly holds at 0, would otherwise shorten every row's step.
+            entry = math.sqrt(design.columns.plain.variance.sum() / design.row_size)
+            variance = variance + tuning.L1_VARIANCE * problem.penalty.l1 * entry
+        dual_sum = coordinates.gradient(sub.sums)
+        outside = dual_sum[-1] - pieces.dual.sum()
+        target = max(tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre), tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective))
+        if not sub.centre.evidence.mass:
+            target = tuning.FIRST_ASCENT_GAP * problem.scale.unit
+        job = AscentJob(
+            model,
+            dual_sum,
+            variance,
+            sub.proximal_weight * n_all / problem.scale.unit,
+            design.fit_intercept,
+            self.average,
+            self.momentum,
+            n_all * target,
+            n_all * min(self.max_passes, progress.passes_left - 1),
+            sub.seed,
+        )
+        status, visits = _core.ascend(rows, penalty, pieces, job, progress.poll)
+        progress.spend(visits / n_all)
+        if design.fit_intercept:
+            _balance(pieces, outside + pieces.dual.sum())
+        if problem.task.loss.one_sided and penalty.low is None and tuning.STRETCH:
+            _stretch(model, rows, pieces)
+        model = coordinates.lift(model, design.data.n_columns)
+        if coordinates.shift is not None:
+            model[-1] -= coordinates.shift @ model[:-1]
+        n_free = int(np.count_nonzero((pieces.low < pieces.dual) & (pieces.dual < pieces.high)))
+        mass = float(np.abs(pieces.dual).sum()) / n_all
+        return Outcome(Status(status), model, sub.for_rows(pieces.dual), n_free=n_free, mass=mass)
+
+
+def _balance(pieces: Pieces, excess: float) -> None:
+    """Take `excess` from the dual values, whose sum must be 0 for a free intercept.
+
+    Rows at their kink can give way at almost no cost to the bound, so they are asked first.
+    """
+    dual = pieces.dual
+    room = np.minimum(dual - pieces.low, pieces.high - dual)
+    if room.sum() < abs(excess):
+        room = np.maximum(dual * np.sign(excess), 0.0)
+    if total := room.sum():
+        dual -= room * (min(max(excess, -total), total) / total)
+
+
+def _stretch(model: Floats, rows: Rows, pieces: Pieces) -> None:
+    """Scale a classifier up until the hinge losses saved no longer outweigh the penalty.
+
+    On nearly separable data a tiny shortfall in the margins is most of the objective.
+    """
+    size, room = np.abs(pieces.dual), pieces.high - pieces.low
+    free = np.flatnonzero((size > 0) & (size < room))
+    if size[free].sum() > tuning.SEPARABLE_MASS * room[free].sum():
+        return
+    margin = rows.multiply(model, pieces.row[free]) * pieces.y[free]
+    # The penalty's slope along the model is about the sum of the dual values' sizes.
+    order = np.argsort(margin)
+    crossing = np.searchsorted(np.cumsum(room[free][order]), size[free].sum())
+    if crossing < len(free) and 1 / tuning.MOST_STRETCH < margin[order[crossing]] < 1:
+        model /= margin[order[crossing]]

@@ -1,0 +1,72 @@
+"""The gap that `tol` asks for."""
+
+import math
+from typing import NamedTuple
+
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import ROUNDOFF, Certificate, summation_error
+from shuffleprox._solver.problem import Problem
+
+
+class Target(NamedTuple):
+    """When a second-order method may stop; see Piecewise in kernels.hpp."""
+
+    tolerance: float
+    least_gap: float
+    most_gap: float
+
+
+class Goal(NamedTuple):
+    """A gap of `tol` times the objective, once that is held between two limits."""
+
+    tol: float
+    floor: float  # an exact fit has objective 0
+    cap: float  # a few huge values of y inflate the objective
+    baseline: float  # a classifier's best constant, which it may beat by very little
+    granularity: float  # of the targets themselves
+    is_exact: bool  # whether the model must be the solution itself, and not only as good
+
+    @classmethod
+    def of(cls, problem: Problem, tol: float) -> "Goal":
+        centre, spread, unit = problem.scale
+        is_narrow = problem.design.data.n_columns <= tuning.MAX_EXACT_COLUMNS
+        return cls(
+            max(tol, 2 * summation_error(problem)),
+            tuning.OBJECTIVE_FLOOR * spread,
+            spread or math.inf,
+            problem.constant_objective,
+            tuning.GRANULES * ROUNDOFF * (abs(centre) + unit),
+            is_narrow and tol <= tuning.EXACT_TOL,
+        )
+
+    def scale(self, objective: float) -> float:
+        return min(max(objective, self.floor), self.cap)
+
+    def gap(self, objective: float) -> float:
+        return self.tol * min(self.scale(objective), self._gain(objective))
+
+    def _gain(self, objective: float) -> float:
+        gain = self.baseline - objective
+        return max(tuning.GAIN_FACTOR * gain, objective * tuning.FINEST_GAIN_TOL / self.tol)
+
+    def shortfall(self, certificate: Certificate) -> float:
+        """The bound, less the part that only outliers in y cause."""
+        objective, gap, share, rounding = certificate[1:5]
+        return min(gap + share * min(objective, self.cap) + rounding, objective)
+
+    def is_met(self, certificate: Certificate) -> bool:
+        return self.shortfall(certificate) <= self.gap(certificate.objective) < math.inf
+
+    def is_excused(self, certificate: Certificate) -> bool:
+        """Whether float64 could do little better. Huge weights cannot excuse a useless fit."""
+        scale = self.scale(certificate.objective)
+        most = max(tuning.MOST_EXCUSED * scale, tuning.OBJECTIVE_FLOOR * self.floor, self.granularity)
+        excused = min(tuning.GRANULES * certificate.granularity, most)
+        return self.shortfall(certificate) <= self.tol * scale + excused
+
+    def target(self, centre: Certificate, factor: float, n_rows: int) -> Target:
+        """That factor times the goal, as a sum over the rows."""
+        tolerance = max(factor * self.tol, tuning.FINEST_TOLERANCE)
+        most = tolerance * min(self.cap, self._gain(centre.objective))
+        least = max(tolerance * self.floor, factor * centre.granularity * (self.floor > 0))
+        return Target(tolerance, n_rows * least, n_rows * max(most, least))

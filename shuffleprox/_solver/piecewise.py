@@ -1,0 +1,185 @@
+"""A subproblem in the form that the second-order methods take; see piecewise.hpp."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox._data.rows import Rows
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import ROUNDOFF
+from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
+from shuffleprox._typing import Array, Floats, Indices
+
+
+class Lines(NamedTuple):
+    """Some weights as functions of the coordinates: a small CSR matrix."""
+
+    start: Indices
+    index: Indices
+    value: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Lines":
+        line, index = np.nonzero(matrix)
+        start = np.searchsorted(line, np.arange(len(matrix) + 1))
+        return cls(start, np.ascontiguousarray(index), matrix[line, index])
+
+    def multiply(self, vector: Floats) -> Floats:
+        return np.add.reduceat(self.value * vector[self.index], self.start[:-1])
+
+    def matrix(self, size: int) -> Floats:
+        out = np.zeros((len(self.start) - 1, size))
+        out[np.repeat(np.arange(len(out)), np.diff(self.start)), self.index] = self.value
+        return out
+
+
+class Kinks(NamedTuple):
+    """The penalty's pieces: a slope between low and high, either side of w[column] = at."""
+
+    column: Indices
+    at: Floats
+    low: Floats
+    high: Floats
+    size: Floats  # of the column
+
+
+class Piecewise(NamedTuple):
+    """The working set's pieces come first, and then one for each of `kinks`."""
+
+    subproblem: Subproblem
+    own: Pieces  # the working set's, with their own intervals
+    kinks: Kinks | None
+    rows: Rows
+    row: Indices | None  # each own piece's place in `rows`, if they are not simply in order
+    lines: Lines | None  # of the kinks
+    squares: Lines | None  # of an L2 penalty that is not diagonal
+    offset: Floats
+    low: Floats
+    high: Floats
+    dual: Floats
+    copies: Floats | None  # how many rows each of the working set's pieces stands for
+    gradient: Floats
+    curvature: Floats
+    damping: Floats
+    has_intercept: bool
+    objective: float
+
+    @property
+    def is_linear(self) -> bool:
+        return self.squares is None and not self.curvature.any()
+
+    def apply(self, move: Floats) -> Floats:
+        shift = self.rows.multiply(move, self.row)
+        return shift if self.lines is None else np.concatenate([shift, self.lines.multiply(move)])
+
+    def scale(self) -> Floats:
+        """Of each coordinate's column."""
+        problem = self.subproblem.problem
+        return np.sqrt(self.damping * (problem.scale.unit / problem.design.data.n_rows))
+
+    def spans(self) -> Floats:
+        """How far each piece's residual moves when the predictions move by one unit."""
+        spans, scale, wild = np.ones(len(self.offset)), self.scale(), self.subproblem.coordinates.wild
+        if self.lines is not None:
+            spans[len(self.own.y) :] = self.lines._replace(value=abs(self.lines.value)).multiply(1 / scale)
+        if wild is not None:
+            cells = self.rows.some_columns(wild, self.own.row) / scale[wild]
+            spans[: len(self.own.y)] = np.maximum(np.abs(cells).max(axis=1), 1.0)
+        return self.subproblem.problem.scale.unit * spans
+
+    def lift(self, moves: Floats) -> Floats:
+        return self.subproblem.coordinates.lift(moves, self.subproblem.problem.design.data.n_columns)
+
+    def outcome(self, status: Status, move: Floats, on_kink: Array | None = None) -> Outcome:
+        """`on_kink` marks the kinks at which a weight belongs exactly."""
+        sub, own = self.subproblem, self.own
+        if not (np.isfinite(move).all() and np.isfinite(self.dual).all()):
+            return Outcome(Status.SINGULAR, sub.centre.model, sub.working.dual)
+        change, weights = self.lift(move), None
+        if self.kinks is not None and on_kink is not None:
+            weights = (sub.centre.model + change)[:-1]
+            miss = abs(weights[self.kinks.column] - self.kinks.at)
+            miss *= self.kinks.size
+            harmless = tuning.SNAP_SHARE * sub.goal.gap(sub.centre.objective) * on_kink
+            on_kink = miss <= np.maximum(harmless, tuning.SNAP * sub.problem.scale.unit)
+            weights[self.kinks.column[on_kink]] = self.kinks.at[on_kink]
+        found, overshoot = self.dual[: len(own.y)], 0.0
+        dual = np.minimum(np.maximum(found, own.low), own.high)
+        if self.copies is not None:
+            overshoot = float((np.abs(found - dual) / (own.high - own.low)).sum())
+        model = sub.coordinates.moved(sub.centre.model, change, weights)
+        return Outcome(status, model, sub.for_rows(dual), overshoot, self)
+
+
+def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
+    design, n_rows = sub.problem.design, sub.problem.design.data.n_rows
+    penalty, zeros = sub.coordinates.penalty.times(n_rows), np.zeros(len(columns))
+    # A slope steeper than the rows can pull on a weight is as good as a wall.
+    size = np.sqrt(design.columns.plain.variance[columns])
+    size[size == 0] = 1.0
+    wall = tuning.WALL * n_rows * size
+    parts = []
+    if penalty.l1 > 0:
+        l1 = np.minimum(wall, penalty.l1)
+        parts.append((columns, zeros, -l1, l1, size))
+    if penalty.low is not None and penalty.high is not None:
+        low, high = penalty.low[columns], penalty.high[columns]
+        wall = 2 * (wall + penalty.l2 * np.abs(np.clip(0.0, low, high)))
+        for part in ((columns, low, -wall, zeros, size), (columns, high, zeros, wall, size)):
+            is_near = np.abs(part[1]) < tuning.FARTHEST_BOUND
+            parts.append(tuple(field[is_near] for field in part))
+    kinks = Kinks(*map(np.concatenate, zip(*parts, strict=True)))
+    return kinks if len(kinks.at) else None
+
+
+def _copies(sub: Subproblem) -> Floats | None:
+    """A row that was drawn with probability p may move its dual value 1 / p times as far, which
+    makes the subproblem an unbiased model of the whole."""
+    working = sub.working
+    if working.probability is None or not sub.smoothing:
+        return None
+    return sub.for_pieces(1 / working.probability)
+
+
+def make_piecewise(sub: Subproblem) -> Piecewise:
+    problem, coordinates, model = sub.problem, sub.coordinates, sub.centre.model
+    n_all, has_intercept = problem.design.data.n_rows, problem.design.fit_intercept
+    rows, position = sub.place_rows(prefers_copy=True)
+    targets, working = -sub.working.residual, sub.working
+    if problem.task.loss.one_sided and sub.centre.granularity > tuning.ROUNDING_SHARE * sub.goal.gap(sub.centre.objective):
+        # Rounding the model must not carry a row across its margin, which would cost far more.
+        sizes = working.source.multiply_precisely(model[None], working.position)[1][0]
+        targets += (tuning.SAFE_GRANULES * ROUNDOFF) * sizes * working.targets.y
+    own = sub.pieces(position, targets)
+    row = None if len(own.row) == len(position) == rows.n_rows else own.row
+    offset, low, high, dual, copies = -own.y, own.low, own.high, own.dual.copy(), _copies(sub)
+    if copies is not None:
+        low, high = (end + (copies - 1) * (end - dual) for end in (low, high))
+
+    variance = np.append(coordinates.variance, 1.0)
+    damping = np.where(variance > tuning.LEAST_VARIANCE, variance, 1.0) * (n_all / problem.scale.unit)
+    gradient, curvature = np.zeros(len(variance)), sub.proximal_weight * damping
+    if not sub.is_whole:
+        gradient = coordinates.gradient(sub.sums) - rows.combine(dual, row)
+        gradient[variance <= 0] = 0.0
+    penalty, kinks, lines, squares = coordinates.penalty, None, None, None
+    columns = np.arange(len(model) - 1) if coordinates.columns is None else coordinates.columns
+    weights = None  # as functions of the coordinates, unless each is a coordinate of its own
+    if coordinates.combinations is not None and not penalty.is_absent:
+        columns = np.arange(len(model) - 1)
+        weights = coordinates.lift(np.eye(len(variance)), len(columns)).T[:-1]
+    if (l2 := n_all * penalty.l2) and weights is not None:
+        gradient += l2 * model[:-1] @ weights
+        squares = Lines.of(l2**0.5 * weights)
+    elif l2:
+        gradient[:-1] += l2 * model[columns]
+        curvature[:-1] += l2
+    if not penalty.is_smooth and (kinks := _find_kinks(sub, columns)) is not None:
+        offset = np.concatenate([offset, model[kinks.column] - kinks.at])
+        low, high = np.concatenate([low, kinks.low]), np.concatenate([high, kinks.high])
+        dual, count = np.concatenate([dual, np.zeros(len(kinks.at))]), len(kinks.at)
+        lines = Lines(np.arange(count + 1), np.searchsorted(columns, kinks.column), np.ones(count))
+        lines = lines if weights is None else Lines.of(weights[kinks.column])
+    pieces = (rows, row, lines, squares, offset, low, high, dual, copies)
+    objective = n_all * sub.centre.objective
+    return Piecewise(sub, own, kinks, *pieces, gradient, curvature, damping, has_intercept, objective)

@@ -1,0 +1,202 @@
+"""Which rows and which method each round gets. Every function here is pure."""
+
+import math
+from typing import NamedTuple
+
+from shuffleprox._solver import tuning
+from shuffleprox._solver.ascent import DualAscent
+from shuffleprox._solver.methods import InteriorPoint, Method, Multipliers
+from shuffleprox._solver.shape import Shape
+from shuffleprox._solver.subproblem import Status
+
+
+class Plan(NamedTuple):
+    method: Method
+    size: float  # of the working set
+    dimension: int  # about how many rows lie on their kink at the optimum, ties aside
+    is_sampled: bool = False  # whether the rows drawn stand for those left out
+    pins: bool = True  # whether the violators are drawn too
+    proximal_weight: float = 0.0
+    effort: float = 1.0  # multiplies the size of a sampled working set
+    tries_multipliers: bool = True
+    least_gap: float = math.inf
+    n_idle: int = 0  # rounds in a row that gained nothing
+
+    def can_finish(self, shape: Shape) -> bool:
+        """A sampled round leaves weights only near their kinks, and the model only near exact."""
+        return not self.is_sampled or (shape.is_smooth and not shape.is_exact)
+
+
+class Report(NamedTuple):
+    """What a round did. Objectives and gaps are means over the rows."""
+
+    status: Status
+    n_drawn: int
+    n_columns: int
+    n_free: int  # see Outcome, as for `overshoot` and `mass`
+    n_violators: int
+    n_missed: int  # violators that were not drawn
+    overshoot: float
+    mass: float
+    objective: float
+    rise: float  # in the objective, beyond what rounding and smoothing explain
+    best_objective: float  # before this round
+    gap: float
+    row_gap: float
+    goal: float
+    is_met: bool
+    is_excused: bool
+    passes: float  # so far
+
+
+def _few(dimension: float) -> float:
+    """Enough rows to hold those on their kink, when the model is near the optimum."""
+    return tuning.ROWS_PER_DIMENSION * dimension + tuning.SPARE_ROWS
+
+
+def _size(wanted: float, share: float, shape: Shape) -> float:
+    """That many rows, or the most that fit, or all if they are at least that share of all."""
+    if wanted >= share * shape.n_rows and shape.n_rows <= shape.max_rows_in_place:
+        return shape.n_rows
+    return min(wanted, shape.max_rows)
+
+
+def _cost(plan: Plan, shape: Shape) -> float:
+    return plan.method.cost(shape, plan.size) + shape.round_cost()
+
+
+def _exact(plan: Plan, shape: Shape, size: float) -> Plan:
+    size = _size(max(size, _few(plan.dimension)), tuning.EXACT_SHARE, shape)
+    return plan._replace(method=InteriorPoint(), size=size, is_sampled=False, pins=True)
+
+
+def _sampled(plan: Plan, shape: Shape, is_warm: bool) -> Plan:
+    size = plan.effort * tuning.SAMPLED_FACTOR * math.sqrt(shape.n_rows * plan.dimension)
+    size = _size(size, tuning.SAMPLED_SHARE, shape)
+    plan = plan._replace(method=InteriorPoint(), size=size, is_sampled=True, pins=False)
+    if not (plan.tries_multipliers and Multipliers().supports(shape)):
+        return plan._replace(is_sampled=size < shape.n_rows)
+    # As many more steps as cost the same as finishing by interior points.
+    steps = tuning.MULTIPLIER_STEPS * _cost(_exact(plan, shape, 0), shape) / Multipliers().cost(shape, size)
+    patience = min(int(steps), tuning.MOST_PATIENCE) if plan.can_finish(shape) else 0
+    return plan._replace(method=Multipliers(patience, is_warm))
+
+
+def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float) -> bool:
+    """Whether sweeps would cost, and have so far cost, less than a second-order solve.
+
+    Switching then takes at most about twice the time of whichever is the better method.
+    """
+    n_rows = min(shape.n_rows, 2 * dimension)
+    if shape.is_sparse and min(n_rows, shape.n_columns) > tuning.MAX_FACTOR_SIZE:
+        return n_swept < tuning.MOST_SWEEPS
+    newton = tuning.SWITCH_FACTOR * InteriorPoint().cost(shape, n_rows)
+    return newton > DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
+
+
+def first_plan(shape: Shape, is_warm: bool) -> Plan:
+    dimension = shape.n_columns + 1
+    if DualAscent().supports(shape) and _ascent_is_cheaper(shape, dimension, 0.0):
+        size, weight = shape.max_swept_rows, tuning.FIRST_PROXIMAL_WEIGHT
+        return Plan(DualAscent(), size, dimension, proximal_weight=weight)
+    whole = Plan(InteriorPoint(), shape.n_rows, dimension)
+    if shape.n_rows <= min(_few(dimension), shape.max_rows_in_place):
+        return whole
+    sampled = _sampled(whole, shape, is_warm)
+    by_parts = _cost(sampled, shape) + _cost(_exact(whole, shape, 0), shape)
+    fits = shape.n_rows <= shape.max_rows_in_place
+    return whole if fits and _cost(whole, shape) <= by_parts else sampled
+
+
+def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
+    if not plan.can_finish(shape) or (shape.is_exact and (report.n_missed or plan.proximal_weight)):
+        return False
+    is_stuck = report.gap > plan.least_gap / 2 and not isinstance(plan.method, DualAscent)
+    return report.is_met or (report.is_excused and is_stuck)
+
+
+def is_accepted(plan: Plan, report: Report, shape: Shape) -> bool:
+    if isinstance(plan.method, DualAscent):  # whose objective need not fall in every round
+        return report.objective < tuning.RUNAWAY * (report.best_objective + shape.unit)
+    return report.rise <= report.goal
+
+
+def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
+    """None if more rounds would gain nothing."""
+    is_useful = report.objective < report.best_objective - report.goal / 2
+    n_idle = 0 if is_useful or report.gap < plan.least_gap / 2 else plan.n_idle + 1
+    accepted, narrowed = is_accepted(plan, report, shape), shape.with_columns(report.n_columns)
+    plan = plan._replace(n_idle=n_idle, least_gap=min(plan.least_gap, report.gap))
+    if not isinstance(plan.method, DualAscent):
+        return _after_newton(plan, report, narrowed, accepted)
+    plan = _after_ascent(plan, plan.method, report, shape, accepted)
+    if _ascent_is_cheaper(narrowed, plan.dimension, report.passes):
+        return plan
+    return _exact(Plan(InteriorPoint(), 0, plan.dimension), shape, 0)
+
+
+def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan | None:
+    was_whole = report.n_drawn >= shape.n_rows
+    was_final = was_whole and not plan.is_sampled
+    if plan.n_idle > (tuning.MAX_IDLE_SOLVES if was_final else tuning.MAX_IDLE_ROUNDS):
+        return None
+    # Where no more rows fit, only a shorter step can keep a rejected one from recurring.
+    weight = plan.proximal_weight / tuning.PROXIMAL_GROWTH
+    if not (accepted or was_whole) and plan.size >= shape.max_rows:
+        weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
+    effort = plan.effort * (tuning.GROWTH if plan.is_sampled and not accepted else 1)
+    weight *= weight >= tuning.FIRST_PROXIMAL_WEIGHT
+    plan = plan._replace(proximal_weight=weight, effort=effort)
+
+    if isinstance(plan.method, Multipliers):
+        has_failed = report.status not in (Status.SOLVED, Status.NEAR_OPTIMUM)
+        plan = plan._replace(tries_multipliers=not (has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS))
+        if has_failed and not report.is_met:
+            return _sampled(plan, shape, True)
+    size = _few(plan.dimension) + tuning.PER_VIOLATOR * report.n_missed + tuning.PER_OVERSHOOT * report.overshoot
+    if not plan.is_sampled:
+        size = max(size, tuning.GROWTH * plan.size)
+    elif was_whole and (plan.n_idle or not accepted):
+        size = shape.n_rows
+    exact, sampled = _exact(plan, shape, size), _sampled(plan, shape, True)
+    if was_whole and not plan.is_sampled:
+        return exact._replace(size=shape.n_rows, method=plan.method._replace(factor=plan.method.factor * tuning.INTERIOR_FACTOR))
+    size += report.n_violators
+    if was_whole or (not plan.is_sampled and plan.effort >= tuning.GROWTH**2 and size <= shape.max_rows):
+        return exact
+    by_sampling = _cost(sampled, shape)
+    is_cheaper = _cost(exact._replace(size=size), shape) <= by_sampling
+    if is_cheaper and size <= shape.max_rows and (accepted or not plan.is_sampled):
+        return exact
+    if not plan.is_sampled or plan.n_idle > tuning.IDLE_GROWTH:
+        return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
+    return sampled
+
+
+def _after_ascent(plan: Plan, method: DualAscent, report: Report, shape: Shape, accepted: bool) -> Plan:
+    size, dimension, momentum, boost = shape.max_swept_rows, plan.dimension, 0.0, method.boost
+    if not accepted:  # the rows left out were needed to hold the model back
+        weight, boost = tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.BOOST_GROWTH * boost
+    else:
+        dimension = min(report.n_free, report.n_columns) + 1
+        if report.gap < tuning.EARLY_GAP * report.objective:
+            wanted = tuning.ASCENT_ROWS * (report.n_free + tuning.AV * report.n_violators)
+            size = min(max(wanted, tuning.ASCENT_SHARE * shape.n_rows), size)
+        # The proximal weight trades moves of the model against moves of the dual values, so it
+        # follows their size, and then whichever part of the gap lags.
+        weight = max(tuning.WEIGHT_PER_MASS * boost * report.mass, plan.proximal_weight / tuning.MOST_WEIGHT_FALL)
+        if report.gap < report.objective:
+            column_gap = max(report.gap - report.row_gap, report.gap * 1e-9)
+            lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
+            boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** tuning.BOOST_POWER
+            if not shape.has_l1:
+                momentum = tuning.MOMENTUM * (column_gap > report.row_gap)
+            elif report.row_gap > tuning.L1_BOOST_GAP * report.objective:
+                boost = max(boost, 1.0)  # under L1, one column can inflate their whole part
+    method = DualAscent(
+        max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * report.passes * (not shape.has_l2)),
+        not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS,
+        momentum,
+        boost,
+    )
+    return plan._replace(method=method, size=size, dimension=dimension, proximal_weight=weight)

@@ -1,0 +1,90 @@
+"""From near a linear programme's solutions to exactly the one of least norm.
+
+The interior-point method ends inside the optimal face, where the pieces at their kink define it.
+Projecting onto those is Mehrotra and Ye's (1993) finite termination. If they leave directions free,
+the point of least norm is a least-distance problem (Lawson and Hanson 1974, chapter 23).
+"""
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack, solve_triangular
+from scipy.optimize import nnls
+
+from shuffleprox._solver import tuning
+from shuffleprox._solver.piecewise import Piecewise
+from shuffleprox._typing import Array, Floats
+
+
+def polish(piecewise: Piecewise, move: Floats, is_active: Array, spans: Floats) -> Floats:
+    residual = piecewise.offset + piecewise.apply(move)
+    weight = (is_active & (np.abs(residual) < tuning.FARTHEST_ACTIVE * spans)) / spans**2
+    count, size = len(piecewise.own.y), len(move) - (not piecewise.has_intercept)
+    gram = piecewise.rows.gram(weight[:count], piecewise.row)
+    pull = piecewise.rows.combine((weight * residual)[:count], piecewise.row)
+    if piecewise.lines is not None:
+        lines = piecewise.lines.matrix(len(move))
+        gram += (lines.T * weight[count:]) @ lines
+        pull += (weight * residual)[count:] @ lines
+    scale = np.sqrt(gram.diagonal()[:size])
+    scale[scale == 0] = 1.0
+    scaled = gram[:size, :size] / scale / scale[:, None]
+    factor, order, rank, _ = lapack.dpstrf(scaled, tuning.LEAST_ACTIVE_PIVOT, lower=True)
+    rank *= bool(scaled.any())
+    fixed, free, triangle = order[:rank] - 1, order[rank:] - 1, factor[:rank, :rank]
+    moved, directions = move.copy(), np.zeros((len(free), len(move)))
+    directions[np.arange(len(free)), free] = 1 / scale[free]
+    if rank:
+        moved[fixed] -= cho_solve((triangle, True), (pull[:size] / scale)[fixed], False, False) / scale[fixed]
+    if rank and len(free):
+        along = solve_triangular(triangle, factor[rank:, :rank].T, "T", True, check_finite=False)
+        directions[:, fixed] = -along.T / scale[fixed]
+    candidates = [moved]
+    if len(free) and piecewise.is_linear:
+        candidates.insert(0, moved + _least_norm(piecewise, moved, directions, weight == 0, spans))
+    sub = piecewise.subproblem
+    noise = tuning.POLISH_SLACK * sub.goal.scale(sub.centre.objective) + sub.centre.granularity
+    noise *= sub.problem.design.data.n_rows
+    return next((each for each in candidates if _rise(piecewise, residual, move, each) <= noise), move)
+
+
+def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -> float:
+    """Of the objective. A piece changes by its slope times the shift, and more if it crosses."""
+    shift, low, high = piecewise.apply(moved - move), piecewise.low, piecewise.high
+    rising = np.maximum(shift + np.minimum(residual, 0), -np.maximum(residual, 0))
+    middle = (move + moved) / 2
+    slope = (piecewise.gradient + piecewise.curvature * middle) @ (moved - move)
+    if piecewise.squares is not None:
+        slope += piecewise.squares.multiply(middle) @ piecewise.squares.multiply(moved - move)
+    return float(slope + low @ (shift - rising) + high @ rising)
+
+
+def _least_norm(
+    piecewise: Piecewise, move: Floats, directions: Floats, is_inactive: Array, spans: Floats
+) -> Floats:
+    """The step along those directions that leaves every piece on its side of its kink."""
+    sub = piecewise.subproblem
+    norm = sub.problem.design.columns.norm
+    root = np.append(np.sqrt(np.where(norm > 0, norm, 1.0)), tuning.INTERCEPT_NORM)
+    weights = np.append((sub.centre.model + piecewise.lift(move))[:-1], 0.0)
+    orthogonal, triangle = np.linalg.qr((piecewise.lift(directions) * root).T)
+    basis = solve_triangular(triangle, directions, trans="T", check_finite=False)
+    position = orthogonal.T @ (root * weights)
+    if (radius := float(np.linalg.norm(position))) == 0:
+        return 0 * move
+    side = np.where(2 * piecewise.dual > piecewise.low + piecewise.high, 1.0, -1.0) * is_inactive
+    distance = np.maximum(side * (piecewise.offset + piecewise.apply(move)), 0.0)
+    # Few pieces move at all, and a combination with no pattern shows which.
+    probe = np.cos(np.arange(len(basis))) @ basis
+    is_moved = abs(piecewise.apply(probe) * side) * sub.problem.scale.unit > tuning.LEAST_SLOPE * spans
+    moved, count = np.flatnonzero(is_moved), len(piecewise.own.y)
+    row, kinks = piecewise.own.row[moved[moved < count]], moved[moved >= count] - count
+    part = piecewise._replace(row=row)
+    slopes = np.array([part.apply(line) for line in np.ascontiguousarray(basis)])
+    slopes = slopes[:, np.concatenate([np.arange(len(row)), len(row) + kinks])] * side[moved]
+    distance, lengths = distance[moved], np.linalg.norm(slopes, axis=0)
+    is_near = distance < 2 * radius * lengths
+    # The shortest y with slopes' y >= limits, where y = (position + step) / radius.
+    slopes = slopes[:, is_near] / lengths[is_near]
+    limits = (position @ slopes - distance[is_near] / lengths[is_near]) / radius
+    system, last = np.vstack([slopes, limits]), np.eye(len(basis) + 1)[-1]
+    misfit = (system @ nnls(system, last)[0] if is_near.any() else 0.0) - last
+    return (-radius * misfit[:-1] / misfit[-1] - position) @ basis

@@ -1,0 +1,84 @@
+"""The sizes from which methods are chosen, and what work on them costs in rough nanoseconds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox._solver import tuning
+from shuffleprox._solver.coordinates import Coordinates
+from shuffleprox._solver.problem import Problem
+
+
+class Shape(NamedTuple):
+    n_rows: int  # of positive weight
+    n_columns: int  # that the subproblems have
+    row_size: float  # their entries in a row
+    is_sparse: bool
+    max_rows: float  # that a working set may copy
+    max_rows_in_place: float  # that it may hold if it reads them where they lie
+    in_memory: bool
+    is_penalised: bool
+    is_smooth: bool
+    has_l1: bool
+    has_l2: bool
+    has_bounds: bool
+    is_plain: bool  # whether the coordinates are the columns themselves
+    is_wild: bool  # whether some rows have huge cells
+    is_exact: bool  # see Goal
+    unit: float
+    full_pass_cost: float  # over all the rows and columns
+
+    @classmethod
+    def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
+        data, row_size, penalty = problem.design.data, problem.design.row_size, coordinates.penalty
+        row_bytes = 8.0 * data.n_columns
+        if data.is_sparse:  # centring adds entries, and well-filled rows get a dense copy too
+            row_size += 0 if coordinates.shift is None else np.count_nonzero(coordinates.shift)
+            row_bytes = 12 * row_size + row_bytes * (row_size > tuning.DENSE_PRODUCTS * data.n_columns)
+        overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else 1)
+        max_rows = max(data.copy_budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns)
+        is_in_place = data.in_memory and not coordinates.needs_copy
+        shape = cls(
+            data.n_weighted,
+            len(coordinates.variance),
+            row_size,
+            data.is_sparse,
+            max_rows,
+            max(max_rows, is_in_place * data.copy_budget / overhead if is_in_place else 0),
+            data.in_memory,
+            penalty.l1 + penalty.l2 > 0,
+            penalty.is_smooth,
+            penalty.l1 > 0,
+            penalty.l2 > 0,
+            penalty.low is not None,
+            coordinates.combinations is None,
+            coordinates.wild is not None,
+            is_exact,
+            problem.scale.unit,
+            0.0,
+        )
+        return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
+
+    @property
+    def max_swept_rows(self) -> float:
+        """Dual ascent reads rows in memory where they lie, and keeps little for each."""
+        return self.n_rows if self.in_memory else self.max_rows
+
+    def with_columns(self, n_columns: int) -> "Shape":
+        """The columns that L1 keeps are the fuller ones."""
+        row_size = min(self.row_size * (n_columns / max(self.n_columns, 1)) ** 0.5, n_columns)
+        return self._replace(n_columns=n_columns, row_size=row_size)
+
+    def pass_cost(self, n_rows: float) -> float:
+        entry_cost = tuning.SPARSE_ENTRY_COST if self.is_sparse else tuning.DENSE_ENTRY_COST
+        return n_rows * (tuning.ROW_COST + entry_cost * self.row_size)
+
+    def round_cost(self) -> float:
+        """Of drawing and scanning."""
+        return tuning.ROUND_PASSES * self.full_pass_cost + tuning.ROUND_COST
+
+    def factor_cost(self, n_rows: float) -> float:
+        """Of forming the smaller Gram matrix of that many rows, and factoring it."""
+        size = min(n_rows, self.n_columns)
+        products = min(tuning.FLOP_COST * self.n_columns * size, self.row_size**2 / 2)
+        return n_rows * products + size**2 * (tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST)

@@ -1,0 +1,132 @@
+"""The problem on a working set, and what a method makes of it.
+
+Rows outside the working set keep their dual values, so they add up to one linear term. If none of
+them changes sides, the subproblem's solution is the optimum, and its dual values prove it.
+"""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from shuffleprox._data.rows import Rows
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import HIGH, Certificate
+from shuffleprox._solver.coordinates import Coordinates
+from shuffleprox._solver.goal import Goal
+from shuffleprox._solver.problem import Problem
+from shuffleprox._solver.working_set import WorkingSet
+from shuffleprox._typing import Array, Floats, Indices
+
+if TYPE_CHECKING:
+    from shuffleprox._solver.piecewise import Piecewise
+
+
+class Status(IntEnum):
+    """See Status in kernels.hpp."""
+
+    SOLVED = 0
+    NEAR_OPTIMUM = 1
+    ITERATION_LIMIT = 2
+    UNBOUNDED = 3
+    STALLED = 4
+    SINGULAR = 5
+
+
+class Outcome(NamedTuple):
+    status: Status
+    model: Floats
+    dual: Floats  # of the working set
+    overshoot: float = 0.0  # how far the dual values left their own intervals, in intervals
+    piecewise: "Piecewise | None" = None  # with its final dual values, for `repair`
+    n_free: int = 0  # dual ascent's rows whose dual value is inside its interval
+    mass: float = 0.0  # the sizes of its dual values, as a mean over all the rows
+
+
+class Pieces(NamedTuple):
+    """Losses with one kink each. A row with an epsilon tube makes two."""
+
+    row: Indices
+    y: Floats
+    low: Floats
+    high: Floats
+    dual: Floats
+
+
+class Subproblem(NamedTuple):
+    problem: Problem
+    coordinates: Coordinates
+    goal: Goal
+    centre: Certificate  # the model at which the rows were drawn
+    working: WorkingSet
+    smoothing: float  # if positive, each row also stands for those like it that were not drawn
+    proximal_weight: float  # of a pull towards the centre
+    resolution: float
+    seed: int
+
+    @property
+    def is_whole(self) -> bool:
+        return self.working.probability is None
+
+    @property
+    def sums(self) -> Floats:
+        """The dual sum over all the rows, plain or compensated."""
+        sums = self.centre.evidence.sums
+        if self.working.change is not None:
+            sums = sums.copy()
+            np.atleast_2d(sums)[HIGH] += self.working.change
+        return sums
+
+    def place_rows(self, prefers_copy: bool) -> tuple[Rows, Indices]:
+        """A matrix in the coordinates, and where in it the working set is."""
+        source, position, data = self.working.source, self.working.position, self.problem.design.data
+        coordinates, count = self.coordinates, len(position)
+        is_ready = count == source.n_rows and (coordinates.shift is None or not source.is_sparse)
+        fits = 2 * source.nbytes * count / source.n_rows <= data.copy_budget
+        if not (coordinates.needs_copy or (prefers_copy and fits and not is_ready)):
+            return source.shifted(coordinates.shift), position
+        rows = coordinates.take(source, position)
+        if rows.is_sparse and rows.n_entries >= tuning.DENSE_PRODUCTS * count * rows.n_columns:
+            rows = Rows.of(rows.dense())
+        return rows, np.arange(count)
+
+    def pieces(self, row: Indices, y: Floats) -> Pieces:
+        """The working set's, for these targets."""
+        targets, dual = self.working.targets, self.working.dual
+        (low, high), epsilon = targets.intervals(), targets.loss.epsilon
+        if epsilon == 0:
+            return Pieces(row, y, low, high, dual.copy())
+        zeros = np.zeros(len(y))
+        return Pieces(
+            np.concatenate([row, row]),
+            np.concatenate([y + epsilon, y - epsilon]),
+            np.concatenate([zeros, low]),
+            np.concatenate([high, zeros]),
+            np.concatenate([np.maximum(dual, 0), np.minimum(dual, 0)]),
+        )
+
+    def for_pieces(self, values: Array) -> Array:
+        return np.concatenate([values, values]) if self.working.targets.loss.epsilon else values
+
+    def for_rows(self, values: Floats) -> Floats:
+        return values.reshape(2, -1).sum(axis=0) if self.working.targets.loss.epsilon else values
+
+
+def screen(problem: Problem, coordinates: Coordinates, centre: Certificate) -> Coordinates:
+    """Under L1 on wide data, only the columns that are in the model or nearly so."""
+    penalty, weights = coordinates.penalty, centre.model[:-1]
+    is_plain = not coordinates.needs_copy and coordinates.wild is None
+    if penalty.l1 == 0 or len(weights) <= tuning.MAX_UNSCREENED_COLUMNS or not is_plain:
+        return coordinates
+    slope = coordinates.gradient(centre.evidence.dual_sum)[:-1]
+    pull = np.abs(slope)
+    if penalty.low is not None and penalty.high is not None:
+        pull[np.where(slope < 0, penalty.high <= 0, penalty.low >= 0)] = 0.0
+    pull[weights != 0] = np.inf
+    live = np.flatnonzero(pull > tuning.SCREENING_LEVEL * penalty.l1 * problem.design.data.n_rows)
+    limit = 2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS
+    if len(live) > limit:
+        live = np.sort(live[np.argpartition(pull[live], -limit)[-limit:]])
+    if len(live) == 0:
+        live = np.array([pull.argmax()])
+    return coordinates.only(live) if 2 * len(live) < len(weights) else coordinates

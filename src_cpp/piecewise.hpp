@@ -1,0 +1,172 @@
+// The problem that both second-order methods solve, for a move m from the current model:
+//     minimise  gradient . m + m' H m / 2 + sum over k of the maximum of a r_k, for a in its interval
+// where r = offset + A m and H = diag(curvature) + squares' squares. Rows, L1 terms and bounds are
+// all pieces of that one kind: A stacks [X, 1] on the lines of the penalty's kinks.
+#pragma once
+
+#include "products.hpp"
+#include "tuning.hpp"
+
+namespace shuffleprox {
+namespace {
+
+// How far a r falls short of the piece's maximum.
+template <class V>
+ALWAYS_INLINE V piece_gap(V dual, V residual, V low, V high) {
+    return greater((high - dual) * residual, (low - dual) * residual);
+}
+
+double dot(const Lines& lines, Index k, const double* with) {
+    double sum = 0;
+    for (Index at = lines.start[k]; at < lines.start[k + 1]; ++at)
+        sum += lines.value[at] * with[lines.index[at]];
+    return sum;
+}
+
+void add_line(const Lines& lines, Index k, double factor, double* to) {
+    for (Index at = lines.start[k]; at < lines.start[k + 1]; ++at)
+        to[lines.index[at]] += factor * lines.value[at];
+}
+
+class NewtonMethod {
+  protected:
+    NewtonMethod(const Matrix& matrix, const Piecewise& problem, const Lapack& lapack,
+                 const Host& host, Iterate& iterate)
+        : matrix_(matrix),
+          problem_(problem),
+          lapack_(lapack),
+          host_(host),
+          iterate_(iterate),
+          n_rows_(problem.n_rows),
+          count_(problem.n_rows + problem.kinks.count),
+          size_(matrix.n_columns + 1),
+          shift_(count_),
+          dual_residual_(size_),
+          step_(size_),
+          diagonal_(size_),
+          factor_(host.factor ? 0 : size_ * size_) {}
+
+    static Index bytes(Index count) { return count * sizeof(double); }
+
+    void add_kink(Index piece, double factor, double* to) const {
+        add_line(problem_.kinks, piece - n_rows_, factor, to);
+    }
+
+    void add_curvature(const double* direction, double factor, double* to) const {
+        for (Index j = 0; j < size_; ++j) to[j] += factor * problem_.curvature[j] * direction[j];
+        for (Index k = 0; k < problem_.squares.count; ++k)
+            add_line(problem_.squares, k, factor * dot(problem_.squares, k, direction), to);
+    }
+
+    void apply(const double* move, double* out) const {
+        multiply(matrix_, problem_.row, n_rows_, move, out);
+        for (Index k = n_rows_; k < count_; ++k) out[k] = dot(problem_.kinks, k - n_rows_, move);
+    }
+
+    void add_transposed(const double* factors, double* sum) const {
+        accumulate(matrix_, problem_.row, factors, n_rows_, sum);
+        for (Index k = n_rows_; k < count_; ++k) add_kink(k, factors[k], sum);
+        if (!problem_.has_intercept) sum[size_ - 1] = 0;
+    }
+
+    // Minus the gradient that the dual values give. It is 0 when they are feasible.
+    void find_dual_residual() {
+        std::memcpy(dual_residual_, problem_.gradient, bytes(size_));
+        add_curvature(iterate_.move, 1, dual_residual_);
+        add_transposed(dual_, dual_residual_);
+        for (Index j = 0; j < size_; ++j) dual_residual_[j] = -dual_residual_[j];
+    }
+
+    double residual_along(const double* direction) const {
+        double sum = 0;
+        for (Index j = 0; j < size_; ++j) sum += dual_residual_[j] * direction[j];
+        return sum;
+    }
+
+    double curvature_along(const double* direction) const {
+        double sum = 0;
+        for (Index j = 0; j < size_; ++j)
+            sum += problem_.curvature[j] * direction[j] * direction[j];
+        for (Index k = 0; k < problem_.squares.count; ++k)
+            sum += std::pow(dot(problem_.squares, k, direction), 2);
+        return sum;
+    }
+
+    // The pieces' gaps give the objective's change without their values, which may be huge.
+    // `gap_at_start` is what the present dual values would leave at a move of 0.
+    void set_objective(double gap_at_start, double gap) {
+        objective_ = problem_.objective + (gap - gap_at_start) - residual_along(iterate_.move) -
+                     0.5 * curvature_along(iterate_.move);
+        objective_error_ = sum_error * (problem_.objective + gap_at_start);
+    }
+
+    // No true objective is negative.
+    bool is_unbounded() const {
+        return objective_ < -(unbounded_margin * problem_.objective + objective_error_ +
+                              problem_.least_gap);
+    }
+
+    double target_gap() const {
+        const double wanted = problem_.tolerance * greater(objective_, objective_error_);
+        return clip(wanted, problem_.least_gap, problem_.most_gap);
+    }
+
+    // Factors the sum of diag(diagonal_), the matrix whose lower triangle entry(j * size + k) gives,
+    // and the products of the squares' lines and of the kinks', each times scaling(piece).
+    // Collinear columns leave it singular to rounding, which a small ridge mends.
+    template <class Entry, class Scaling>
+    bool factor_normal_matrix(Entry entry, Scaling scaling) {
+        constexpr Index tile_size = 16;
+        const Index used = problem_.has_intercept ? size_ : size_ - 1;
+        for (; ridge_ < 1; ridge_ *= ridge_growth) {
+            // LAPACK is quicker on the triangle that Fortran calls lower.
+            for (Index tile = 0; tile < used; tile += tile_size)
+                for (Index k = 0; k < lesser(tile + tile_size, used); ++k)
+                    for (Index j = greater(tile, k); j < lesser(tile + tile_size, used); ++j)
+                        factor_[k * size_ + j] = entry(j * size_ + k);
+            for (Index k = n_rows_; k < count_; ++k)
+                add_outer_product(problem_.kinks, k - n_rows_, scaling(k));
+            for (Index k = 0; k < problem_.squares.count; ++k)
+                add_outer_product(problem_.squares, k, 1);
+            for (Index j = 0; j < used; ++j)
+                factor_[j * size_ + j] = (factor_[j * size_ + j] + diagonal_[j]) * (1 + ridge_);
+            int order = static_cast<int>(used), stride = static_cast<int>(size_), failed = 0;
+            lapack_.potrf(&triangle_, &order, factor_, &stride, &failed);
+            if (!failed) return true;
+        }
+        return false;
+    }
+
+    // Solves in place for step_.
+    void solve_normal_equations() {
+        int stride = static_cast<int>(size_), order = stride - !problem_.has_intercept;
+        int one = 1, failed = 0;
+        lapack_.potrs(&triangle_, &order, &one, factor_, &stride, step_, &stride, &failed);
+    }
+
+    const Matrix& matrix_;
+    const Piecewise problem_;
+    const Lapack& lapack_;
+    const Host& host_;
+    Iterate& iterate_;
+    const Index n_rows_, count_, size_;
+    const double *const offset_ = problem_.offset, *const low_ = problem_.low;
+    const double* const high_ = problem_.high;
+    double* const dual_ = iterate_.dual;
+    Buffer<double> shift_;  // A m
+    Buffer<double> dual_residual_, step_, diagonal_;
+    double gap_ = 0, objective_ = 0, objective_error_ = 0;
+
+  private:
+    void add_outer_product(const Lines& lines, Index k, double factor) {
+        for (Index at = lines.start[k]; at < lines.start[k + 1]; ++at)
+            add_line(lines, k, factor * lines.value[at], factor_ + lines.index[at] * size_);
+    }
+
+    Buffer<double> factor_;
+    double ridge_ = least_ridge;
+    char triangle_ = 'L';
+};
+
+}  // namespace
+}  // namespace shuffleprox
