@@ -300,14 +300,14 @@ def column_gap(penalty, model, dual_sum, size, noise, loss, dual_scale):
     return job.penalty, job.gap, job.dual_scale
 
 
-def smooth_duals(rows, state, double width, dual_sum):
-    cdef cpp.Matrix matrix = as_matrix(rows)
-    cdef cpp.Targets losses = as_targets(state.targets, matrix.n_rows)
-    cdef const double* residual = reading(state.residual, matrix.n_rows)
-    cdef double* dual = writing(state.dual, matrix.n_rows)
-    cdef double* to = writing(dual_sum, matrix.n_columns + 1)
+def smooth_duals(state, double width, changes):
+    cdef Index n_rows = len(state.residual)
+    cdef cpp.Targets losses = as_targets(state.targets, n_rows)
+    cdef const double* residual = reading(state.residual, n_rows)
+    cdef double* dual = writing(state.dual, n_rows)
+    cdef double* to = writing(changes, n_rows)
     with nogil:
-        kernels.smooth_duals(matrix, losses, residual, width, dual, to)
+        kernels.smooth_duals(losses, n_rows, residual, width, dual, to)
 
 
 def count_importance(state, ranking, histogram):
@@ -422,7 +422,6 @@ def ascend(rows, penalty, pieces, job, poll):
         job.proximal_weight,
         job.has_intercept,
         job.average,
-        job.momentum,
         job.target_gap,
         job.max_visits,
         job.seed,
@@ -502,6 +501,8 @@ def interior(problem, target, job, move, dual, max_iterations, poll):
         reading(job.proximal_weight, len(move)),
         reading(job.softness, len(dual)),
         reading(job.centre, len(dual)),
+        job.ample_scaling,
+        job.dual_room,
         <uint8_t*>address(job.is_active, len(dual), 1, PyBUF_WRITABLE),
     )
     cdef int status

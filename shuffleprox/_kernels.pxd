@@ -97,7 +97,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* variance
         double proximal_weight
         bint has_intercept, average
-        double momentum, target_gap, max_visits
+        double target_gap, max_visits
         uint64_t seed
         double visits
 
@@ -139,6 +139,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* proximal_weight
         const double* softness
         const double* centre
+        double ample_scaling, dual_room
         uint8_t* is_active
 
     cppclass Kernels:
@@ -162,8 +163,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
                                 double*) except +
         void accumulate_precisely(const Matrix&, const Index*, const double*, Index,
                                   double*) except +
-        void smooth_duals(const Matrix&, const Targets&, const double*, double, double*,
-                          double*) except +
+        void smooth_duals(const Targets&, Index, const double*, double, double*, double*)
         void count_importance(const Targets&, Index, const Ranking&, double*)
         Index draw(const Targets&, Index, const Ranking&, const DrawJob&)
         int ascend(const Matrix&, const Penalty&, const Host&, AscentJob&) except +

@@ -68,7 +68,7 @@ class DualAscent {
     struct Damped {
         Index column;
         double share;  // damping / (l2 + damping)
-        double centre, previous, weight, sum;
+        double centre, weight, sum;
     };
 
     bool is_damped(Index j) const { return job_.proximal_weight * job_.variance[j] > penalty_.l2; }
@@ -97,12 +97,12 @@ class DualAscent {
             const double share = only_if(is_damped(j), 1 - penalty_.l2 * step_size_[j]);
             point[j] = share * centre - job_.dual_sum[j] * step_size_[j];
             if (!is_linear_) apply_prox(j, point[j]);
-            if (is_damped(j)) damped_[n_damped_++] = {j, share, centre, centre, 0, 0};
+            if (is_damped(j)) damped_[n_damped_++] = {j, share, centre, 0, 0};
         }
         const double centre = job_.model[width_];
         intercept_step_size_ = job_.has_intercept ? 1 / job_.proximal_weight : 0;
         intercept_ = {
-            width_, 1, centre, centre, centre - job_.dual_sum[width_] * intercept_step_size_, 0};
+            width_, 1, centre, centre - job_.dual_sum[width_] * intercept_step_size_, 0};
     }
 
     // Returns the pieces' gaps as they were at their visits. `margin` is the largest violation of
@@ -216,28 +216,18 @@ class DualAscent {
     }
 
     void move_centre() {
-        // Momentum is dropped when the last sweep pulled back against it.
-        double agreement = 0;
-        for (Index k = 0; k < n_damped_; ++k) {
-            const Damped& damped = damped_[k];
-            agreement += damping(damped.column) * (damped.weight - damped.centre) *
-                         (damped.weight - damped.previous);
-        }
-        const double momentum = agreement > 0 ? job_.momentum : 0;
         double* point = points();
         for (Index k = 0; k < n_damped_; ++k) {
             const Index j = damped_[k].column;
-            point[j] += recentre(damped_[k], momentum);
+            point[j] += recentre(damped_[k]);
             if (!is_linear_) apply_prox(j, point[j]);
         }
-        intercept_.weight += recentre(intercept_, 0);
+        intercept_.weight += recentre(intercept_);
     }
 
-    static double recentre(Damped& damped, double momentum) {
-        const double centre = damped.weight + momentum * (damped.weight - damped.previous);
-        const double move = damped.share * (centre - damped.centre);
-        damped.centre = centre;
-        damped.previous = damped.weight;
+    static double recentre(Damped& damped) {
+        const double move = damped.share * (damped.weight - damped.centre);
+        damped.centre = damped.weight;
         return move;
     }
 

@@ -48,8 +48,6 @@ ALWAYS_INLINE PreciseDot dot_precisely(const Rows& rows, Index i, const double* 
     Twofold<V> sum;
     Total size;
     rows[i].each([&](Index j, V x) {
-        if constexpr (!Rows::is_dense)
-            if (weights[j] == 0) return;  // as most are, in a vector that tests some dummies
         const auto product = exact_product(x, load(weights + j, x));
         sum.add(product.high, product.low);
         size.add(magnitude(product.high));

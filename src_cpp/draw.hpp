@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "products.hpp"
+#include "loss.hpp"
 #include "random.hpp"
 
 namespace shuffleprox {
@@ -65,13 +65,11 @@ void count_importance(const Targets& given, Index n_rows, const Ranking& given_r
 
 // Sets each dual value to the slope of its row's loss with the kinks smoothed over `width`, as a
 // single stage of multipliers.hpp does. Tied rows thus get fractional values.
-void smooth_duals(const Matrix& matrix, const Targets& given, const double* residuals, double width,
-                  double* duals, double* dual_sum) {
+void smooth_duals(const Targets& given, Index n_rows, const double* residuals, double width,
+                  double* duals, double* changes) {
     const Targets targets = given;
     const double middle = targets.one_sided || targets.epsilon > 0 ? 0.5 : 0;
-    const Buffer<double> changes(matrix.n_rows);
-    std::uint64_t any = 0;
-    vectorised(matrix.n_rows, [&]<class V>(Index i, V like) {
+    vectorised(n_rows, [&]<class V>(Index i, V like) {
         const RowLoss loss(targets, i, like);
         const V dual = load(duals + i, like), rate = loss.weight * (1 / width);
         const V residual = load(residuals + i, like);
@@ -80,9 +78,7 @@ void smooth_duals(const Matrix& matrix, const Targets& given, const double* resi
             clip(middle * loss.low + rate * (residual + loss.epsilon), loss.low, like);
         store(duals + i, next);
         store(changes + i, next - dual);
-        any |= bits(next != dual);
     });
-    if (any) accumulate(matrix, nullptr, changes, matrix.n_rows, dual_sum);
 }
 
 // Systematic sampling: a row is drawn when the running sum of probabilities passes a whole number.

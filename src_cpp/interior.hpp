@@ -27,7 +27,8 @@ class InteriorPoint : NewtonMethod {
 
   private:
     Status iterate() {
-        for (;;) {
+        double least_bound = infinity;
+        for (Index n_idle = 0;;) {
             if (iterate_.n_iterations == 0 || complementarity_ > indicator_depth * target_gap())
                 std::memcpy(earlier_scaling_, scaling_, bytes(count_));
             if (!take_step()) return singular;
@@ -41,7 +42,10 @@ class InteriorPoint : NewtonMethod {
             // An exact fit needs no dual values to prove it, and may have none in the interior.
             const double bound = lesser(error, std::fabs(objective_) + objective_error_);
             if (greater(bound, complementarity_) <= target_gap()) return solved;
-            if (complementarity_ <= stall_depth * target_gap()) return stalled;
+            if (complementarity_ <= stall_depth * target_gap() && error < infinity) return stalled;
+            n_idle = bound < least_bound || error == infinity ? 0 : n_idle + 1;
+            least_bound = lesser(least_bound, bound);
+            if (n_idle > max_idle_steps) return stalled;
             if (iterate_.n_iterations >= iterate_.max_iterations) return iteration_limit;
             if (host_.should_stop(host_.context)) return interrupted;
             if (!factor()) return singular;
@@ -132,6 +136,10 @@ class InteriorPoint : NewtonMethod {
 
     bool factor() {
         set_scaling();
+        // Where the rows can be fitted exactly, their dual values use a sliver of their intervals.
+        // A scaling that went by the intervals would drown the penalty in rounding error.
+        const double most = job_.ample_scaling + job_.dual_room * job_.dual_room / barrier_;
+        for (Index k = 0; k < n_rows_; ++k) scaling_[k] = lesser(scaling_[k], most);
         // The barrier alone would push the model without end along a flat direction.
         for (Index j = 0; j < size_; ++j)
             diagonal_[j] = problem_.curvature[j] + barrier_ * job_.proximal_weight[j];

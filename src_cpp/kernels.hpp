@@ -146,7 +146,7 @@ struct AscentJob {
     double proximal_weight;
     bool has_intercept;
     bool average;  // return the mean over the sweeps; every varying column must be damped
-    double momentum, target_gap, max_visits;
+    double target_gap, max_visits;
     std::uint64_t seed;
     double visits;
 };
@@ -193,6 +193,8 @@ struct InteriorJob {
     // Null, or each piece's maximum is less softness (a - centre)^2 / 2.
     const double* softness;
     const double* centre;
+    // A row's scaling is at most ample_scaling + dual_room^2 / barrier.
+    double ample_scaling, dual_room;
     std::uint8_t* is_active;  // is set for the pieces that end on their kink
 };
 
@@ -223,8 +225,8 @@ struct Kernels {
                                double* out, double* sizes);
     void (*accumulate_precisely)(const Matrix&, const Index* rows, const double* factors,
                                  Index count, double* sum);
-    void (*smooth_duals)(const Matrix&, const Targets&, const double* residual, double width,
-                         double* dual, double* dual_sum);
+    void (*smooth_duals)(const Targets&, Index n_rows, const double* residual, double width,
+                         double* dual, double* changes);
     void (*count_importance)(const Targets&, Index n_rows, const Ranking&, double* histogram);
     Index (*draw)(const Targets&, Index n_rows, const Ranking&, const DrawJob&);
     Status (*ascend)(const Matrix&, const Penalty&, const Host&, AscentJob&);

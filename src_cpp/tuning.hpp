@@ -16,6 +16,7 @@ constexpr double most_barrier_growth = 1e4;
 constexpr double most_infeasibility = 1e-6;
 constexpr double active_growth = 3;
 constexpr double indicator_depth = 300;
+constexpr double max_idle_steps = 10;
 constexpr double near_end = 1e-3;
 constexpr double trusted_predictor = 0.25;
 constexpr double least_margin = 5e-4;

@@ -20,7 +20,12 @@ from shuffleprox._data.checks import (
 from shuffleprox._data.labels import Encoding
 from shuffleprox._data.prepare import make_block
 from shuffleprox._estimators.monitor import Monitor
-from shuffleprox._estimators.parameters import check_parameters, make_bounds, make_settings
+from shuffleprox._estimators.parameters import (
+    check_parameters,
+    check_provable,
+    make_bounds,
+    make_settings,
+)
 from shuffleprox._estimators.prediction import predict
 from shuffleprox._estimators.threads import single_threaded_blas
 from shuffleprox._estimators.training import Training
@@ -134,9 +139,10 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         started = time.perf_counter()
         with self._unchanged_on_error():
             check_parameters(self)
+            strength = getattr(self, self._strength_name)
+            check_provable(self, self._strength_name, [strength])
             training = Training(self, X, y, sample_weight)
             self._check_columns(X, training.data.n_columns, reset=True)
-            strength = getattr(self, self._strength_name)
             self._fit_at(training, strength, started, X, y)
         return self
 
@@ -154,6 +160,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             monitor = Monitor(self, context, hook_arguments, started, shape, attributes)
 
         (solutions,) = training.solve([strength], self._warm_models(classes, shape), monitor)
+        training.warn_if_tied(solutions)
         self._forget_certificate()
         self.__dict__.update(self._attributes(classes, solutions))
         if (rank := solutions[0].rank) is not None:

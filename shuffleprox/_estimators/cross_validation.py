@@ -54,7 +54,7 @@ class SearchModel(ShuffleModel):
             training = Training(self, matrix, y, sample_weight)
             self._check_columns(X, matrix.shape[1], reset=True)
             name = self._strength_name
-            grid = make_grid(training, getattr(self, f"{name}s"))
+            grid = make_grid(training, f"{name}s", getattr(self, f"{name}s"))
             weight = check_weights(sample_weight, len(y))
             labels = training.encoding.labels
             strata = y if labels is None else encode(y, labels)

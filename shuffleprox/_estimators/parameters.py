@@ -12,6 +12,10 @@ from shuffleprox._orders import ORDERS, SCHEDULES
 from shuffleprox._solver.problem import Settings
 from shuffleprox._typing import Floats
 
+# Past these, float64 cannot hold the penalty beside the loss, or one of the loss's two slopes.
+MAX_ALPHA, MIN_C, MIN_QUANTILE = 1e100, 1e-100, 1e-9
+MAX_C, MAX_L1_C = 1e30, 1e15  # these limit the proof, so they do not apply with tol=None
+
 Rule = tuple[Callable[[Any], bool], str]
 
 
@@ -33,7 +37,15 @@ def _is_non_negative(value: Any) -> bool:
 
 
 def _is_level(value: Any) -> bool:
-    return is_number(value) and 0 < value < 1
+    return is_number(value) and MIN_QUANTILE <= value <= 1 - MIN_QUANTILE
+
+
+def _is_alpha(value: Any) -> bool:
+    return is_number(value) and 0 <= value <= MAX_ALPHA
+
+
+def _is_c(value: Any) -> bool:
+    return is_number(value) and value >= MIN_C
 
 
 def _is_list_of(value: Any, test: Callable[[Any], bool]) -> bool:
@@ -58,20 +70,20 @@ _FLAG: Rule = (lambda value: isinstance(value, bool | np.bool_), "True or False"
 _NON_NEGATIVE: Rule = (_is_non_negative, "a finite number of 0 or more")
 
 RULES: dict[str, Rule] = {
-    "C": (_is_positive, "a finite number above 0"),
+    "C": (_is_c, f"a finite number above 0, and at least {MIN_C:g}"),
     "Cs": (
-        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_positive),
-        "a count of 1 or more, or a list of finite numbers above 0",
+        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_c),
+        f"a count of 1 or more, or a list of finite numbers of at least {MIN_C:g}",
     ),
-    "alpha": _NON_NEGATIVE,
+    "alpha": (_is_alpha, f"a number from 0 to {MAX_ALPHA:g}"),
     "alphas": (
-        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_non_negative),
-        "a count of 1 or more, or a list of finite numbers of 0 or more",
+        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_alpha),
+        f"a count of 1 or more, or a list of numbers from 0 to {MAX_ALPHA:g}",
     ),
     "epsilon": _NON_NEGATIVE,
     "quantile": (
         lambda value: _is_level(value) or _is_list_of(value, _is_level),
-        "a number strictly between 0 and 1, or a list of such numbers",
+        f"a number between 0 and 1, and at least {MIN_QUANTILE:g} from both, or a list of them",
     ),
     "l1_ratio": (lambda value: is_number(value) and 0 <= value <= 1, "a number from 0 to 1"),
     "class_weight": (_is_class_weight, "None, 'balanced' or a dict of weights of 0 or more"),
@@ -126,6 +138,16 @@ def check_parameters(estimator: Any) -> None:
             check_parameter(name, value, type(estimator).__name__)
 
 
+def check_provable(estimator: Any, name: str, strengths: Any) -> None:
+    """Refuse values of C at which no optimum could be certified."""
+    most = MAX_L1_C if estimator.l1_ratio > 0 else MAX_C
+    if estimator._strength_name == "C" and estimator.tol is not None and max(strengths) > most:
+        raise ValueError(
+            f"The {name!r} parameter must be at most {MAX_C:g}, or {MAX_L1_C:g} with "
+            f"l1_ratio > 0, which already gives a hard margin. Got {max(strengths)!r} instead."
+        )
+
+
 def draw_seed(random_state: Any) -> int:
     if is_integer(random_state):
         return int(random_state)
@@ -134,7 +156,7 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def make_settings(estimator: Any) -> Settings:
+def make_settings(estimator: Any, default_seed: int | None = None) -> Settings:
     return Settings(
         estimator.shuffle,
         None if estimator.tol is None else float(estimator.tol),
@@ -143,7 +165,7 @@ def make_settings(estimator: Any) -> Settings:
         None if isinstance(estimator.eta0, str) else float(estimator.eta0),
         bool(estimator.precondition),
         estimator.iterate,
-        draw_seed(estimator.random_state),
+        draw_seed(default_seed if estimator.random_state is None else estimator.random_state),
     )
 
 

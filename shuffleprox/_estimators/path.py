@@ -7,7 +7,12 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from shuffleprox._estimators.base import ShuffleModel
-from shuffleprox._estimators.parameters import check_parameter, check_parameters, is_integer
+from shuffleprox._estimators.parameters import (
+    check_parameter,
+    check_parameters,
+    check_provable,
+    is_integer,
+)
 from shuffleprox._estimators.training import Training
 from shuffleprox._solver.threshold import l2_reference, zeroing_l1
 from shuffleprox._typing import Floats
@@ -54,7 +59,7 @@ def regularization_path(
     check_parameters(estimator)
     check_parameter("values", values, "regularization_path", f"{estimator._strength_name}s")
     training = Training(estimator, X, y, sample_weight)
-    return trace_path(training, make_grid(training, values))
+    return trace_path(training, make_grid(training, "values", values))
 
 
 def trace_path(training: Training, grid: Floats) -> Bunch:
@@ -68,10 +73,11 @@ def trace_path(training: Training, grid: Floats) -> Bunch:
     return Bunch(grid=grid, classes=training.classes, **stacked)
 
 
-def make_grid(training: Training, values: Any) -> Floats:
+def make_grid(training: Training, name: str, values: Any) -> Floats:
     """Values of C or alpha, from the strongest penalty to the weakest."""
     estimator, total_weight = training.estimator, training.encoding.total_weight
     if not is_integer(values):
+        check_provable(estimator, name, values)
         grid = sorted(values, key=lambda value: -estimator._alpha(float(value), total_weight))
         return np.array(grid, dtype=float)
     penalty = training.penalty(1.0)

@@ -36,7 +36,8 @@ class Training:
         cancelled: threading.Event | None = None,
     ) -> None:
         self.estimator = estimator
-        self.settings = make_settings(estimator)
+        # A certified fit needs no fresh randomness, and without it gives the same model each time.
+        self.settings = make_settings(estimator, default_seed=None if estimator.tol is None else 0)
         self.data, self.encoding = prepare(
             X,
             y,
@@ -93,6 +94,19 @@ class Training:
             self._warn_if_short(penalty, solutions)
         return points
 
+    def warn_if_tied(self, solutions: list[Solution]) -> None:
+        if not any(solution.is_tied for solution in solutions):
+            return
+        which = ""
+        if self.classes is not None and len(solutions) > 1:
+            which = f" for {self.classes[[each.is_tied for each in solutions]].tolist()} against the rest"
+        warnings.warn(
+            f"Most rows tie at the margin{which}: the optimum is nearly a constant, so its scores "
+            "rank nothing. Use class_weight='balanced', a larger C, or more informative features.",
+            UserWarning,
+            stacklevel=2,
+        )
+
     def _warn_if_short(self, penalty: Penalty, solutions: list[Solution]) -> None:
         short = [solution for solution in solutions if not solution.converged]
         if not short:
@@ -101,7 +115,11 @@ class Training:
         if worst.passes > self.settings.max_iter - 3:
             cause, advice = f"reached max_iter={self.settings.max_iter}", "Raise max_iter or tol"
         else:
-            cause, advice = "could make no more progress", "Raise tol"
+            cause = "could make no more progress in float64"
+            advice = (
+                "Replace any huge fill values, rescale columns that are tiny or far from 0, drop "
+                "those that nearly repeat others (raw powers do), or raise tol"
+            )
         if penalty.l1 == penalty.l2 == 0:
             advice += ", or set alpha > 0, which matters most with about as many columns as rows"
         warnings.warn(

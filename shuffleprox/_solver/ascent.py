@@ -23,7 +23,6 @@ class AscentJob(NamedTuple):
     proximal_weight: float
     has_intercept: bool
     average: bool
-    momentum: float
     target_gap: float
     max_visits: float
     seed: int
@@ -32,7 +31,6 @@ class AscentJob(NamedTuple):
 class DualAscent(NamedTuple):
     max_passes: float = tuning.FIRST_SWEEPS
     average: bool = False
-    momentum: float = 0.0
     boost: float = 1.0  # of the proximal weight, which the policy adapts
 
     def supports(self, shape: Shape) -> bool:
@@ -47,7 +45,11 @@ class DualAscent(NamedTuple):
         design, n_all = problem.design, problem.design.data.n_rows
         rows, position = sub.place_rows(prefers_copy=False)
         pieces = sub.pieces(position, sub.working.targets.y)
-        penalty, variance, model = coordinates.penalty.times(n_all), coordinates.variance, start.copy()
+        penalty, variance, model = (
+            coordinates.penalty.times(n_all),
+            coordinates.variance,
+            start.copy(),
+        )
         if (columns := coordinates.columns) is not None:
             model = np.append(start[columns], start[-1])
             if penalty.low is not None and penalty.high is not None:
@@ -60,7 +62,10 @@ class DualAscent(NamedTuple):
             variance = variance + tuning.L1_VARIANCE * problem.penalty.l1 * entry
         dual_sum = coordinates.gradient(sub.sums)
         outside = dual_sum[-1] - pieces.dual.sum()
-        target = max(tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre), tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective))
+        target = max(
+            tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre),
+            tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective),
+        )
         if not sub.centre.evidence.mass:
             target = tuning.FIRST_ASCENT_GAP * problem.scale.unit
         job = AscentJob(
@@ -70,7 +75,6 @@ class DualAscent(NamedTuple):
             sub.proximal_weight * n_all / problem.scale.unit,
             design.fit_intercept,
             self.average,
-            self.momentum,
             n_all * target,
             n_all * min(self.max_passes, progress.passes_left - 1),
             sub.seed,
@@ -79,7 +83,7 @@ class DualAscent(NamedTuple):
         progress.spend(visits / n_all)
         if design.fit_intercept:
             _balance(pieces, outside + pieces.dual.sum())
-        if problem.task.loss.one_sided and penalty.low is None and tuning.STRETCH:
+        if problem.task.loss.one_sided and penalty.low is None:
             _stretch(model, rows, pieces)
         model = coordinates.lift(model, design.data.n_columns)
         if coordinates.shift is not None:

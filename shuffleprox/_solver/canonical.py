@@ -27,9 +27,17 @@ def canonical(
     is_wide = coordinates.rank is None and data.n_columns >= data.n_weighted and data.in_memory
     if is_wide and coordinates.penalty.is_absent:
         model, slack = _project_wide(model, design, progress), goal.gap(result.objective)
-    elif result.objective + slack >= goal.baseline and abs(problem.task.positive_share - 0.5) > tuning.BALANCED:
-        model[:-1], model[-1] = 0.0, design.fit_intercept * np.sign(problem.task.positive_share - 0.5)
-    elif design.fit_intercept and tuning.LEAST_INTERVAL * problem.scale.unit < most - least < np.inf:
+    elif (
+        result.objective + slack >= goal.baseline
+        and abs(problem.task.positive_share - 0.5) > tuning.BALANCED
+    ):
+        model[:-1], model[-1] = (
+            0.0,
+            design.fit_intercept * np.sign(problem.task.positive_share - 0.5),
+        )
+    elif (
+        design.fit_intercept and tuning.LEAST_INTERVAL * problem.scale.unit < most - least < np.inf
+    ):
         model[-1] += (least + most) / 2
     if np.array_equal(model, result.model) or progress.passes_left < 1:
         return result
@@ -40,6 +48,17 @@ def canonical(
         return result
     progress.report("refine", model, other.objective, other.bound)
     return other
+
+
+def ranks_nothing(problem: Problem, result: Certificate) -> bool:
+    """Whether most rows of both classes tie at one class's margin, by the sample."""
+    if not result.objective > problem.constant_objective / 2:
+        return False
+    sample = problem.design.sample
+    scores, y = sample.rows.multiply(result.model), problem.task.targets(sample.y, None).y
+    is_tied = np.abs(scores - np.sign(scores.sum())) <= tuning.TIED_SCORE
+    weight = np.where(is_tied, 1.0, -1.0) * (1.0 if sample.weight is None else sample.weight)
+    return bool(is_tied.any() and min(weight @ (y > 0), weight @ (y < 0)) >= 0)
 
 
 def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
@@ -67,7 +86,9 @@ def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
         dtype=float,
     )
     predictions = rows.multiply(centred(model[:-1]), chosen)
-    scaled = lsmr(operator, predictions, atol=0, btol=0, conlim=0, maxiter=tuning.MAX_PROJECTION_STEPS)[0]
+    scaled = lsmr(
+        operator, predictions, atol=0, btol=0, conlim=0, maxiter=tuning.MAX_PROJECTION_STEPS
+    )[0]
     result = centred(scale * scaled)
     result[-1] += model[-1] + mean @ model[:-1] + np.sum(shift * (model - result)[:-1])
     return result

@@ -23,6 +23,17 @@ COLLINEAR = 8 * ROUNDOFF
 HIGH, LOW, MAGNITUDE, DRIFT = range(_core.N_SUM_LINES)
 
 
+def add_sums(first: Floats, second: Floats) -> Floats:
+    """Two plain sums, or two compensated ones."""
+    sums = first + second
+    if sums.ndim == 2:
+        taken = sums[HIGH] - first[HIGH]
+        sums[DRIFT] += np.abs(sums[LOW])
+        sums[LOW] += (first[HIGH] - (sums[HIGH] - taken)) + (second[HIGH] - taken)
+        sums[DRIFT] += np.abs(sums[LOW])
+    return sums
+
+
 @dataclass
 class Evidence:
     """What a scan of some rows adds up; see RowTotals and SumLine in kernels.hpp."""
@@ -38,12 +49,6 @@ class Evidence:
     sums: Floats  # of a_i [x_i, 1]: one line if plain, four if compensated
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        sums = self.sums + other.sums
-        if sums.ndim == 2:
-            taken = sums[HIGH] - self.sums[HIGH]
-            sums[DRIFT] += np.abs(sums[LOW])
-            sums[LOW] += (self.sums[HIGH] - (sums[HIGH] - taken)) + (other.sums[HIGH] - taken)
-            sums[DRIFT] += np.abs(sums[LOW])
         return Evidence(
             self.loss + other.loss,
             self.gap + other.gap,
@@ -53,7 +58,7 @@ class Evidence:
             self.depth and max(self.depth, other.depth) + 1,
             max(self.least_shift, other.least_shift),
             min(self.most_shift, other.most_shift),
-            sums,
+            add_sums(self.sums, other.sums),
         )
 
     @property
@@ -134,8 +139,16 @@ def _sum_of_sizes(problem: Problem, evidence: Evidence) -> float:
 
 def plain_share(problem: Problem, evidence: Evidence, leeway: Leeway) -> float:
     """About the least share of the objective that plain sums leave unproved in step 4."""
-    loss, noise = problem.task.loss, 3 * evidence.depth * ROUNDOFF * _sum_of_sizes(problem, evidence)
-    return 2 * noise * float(np.nansum(leeway.reach * problem.design.columns.size)) / min(-loss.low, loss.high)
+    loss, noise = (
+        problem.task.loss,
+        3 * evidence.depth * ROUNDOFF * _sum_of_sizes(problem, evidence),
+    )
+    return (
+        2
+        * float(noise)
+        * float(np.nansum(leeway.reach * problem.design.columns.size))
+        / min(-loss.low, loss.high)
+    )
 
 
 def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats, float, float]:
@@ -153,7 +166,7 @@ def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats
         imbalance = abs(total[-1]) + error[-1]
     shrinkage = 0.0
     if problem.design.fit_intercept and imbalance:
-        shrinkage = imbalance / max(0.49 * evidence.mass, imbalance)
+        shrinkage = float(imbalance / max(0.49 * evidence.mass, imbalance))
     sizes = _sum_of_sizes(problem, evidence)
     if sums.ndim == 1:
         return total[:-1], columns.size, (noise + shrinkage) * sizes, shrinkage
@@ -167,6 +180,12 @@ def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats
     return v, size, 1.0, shrinkage
 
 
+def collinear_error(problem: Problem, sums: Floats) -> Floats:
+    """What the dual sum can change by, if a column's entries change by COLLINEAR of their size."""
+    norm = math.sqrt(problem.design.data.n_rows) * problem.design.columns.size
+    return COLLINEAR * np.maximum(sums[MAGNITUDE, :-1], norm)
+
+
 def _absorb(
     problem: Problem, weights: Floats, v: Floats, error: Floats, evidence: Evidence, leeway: Leeway
 ) -> tuple[float, float]:
@@ -177,8 +196,7 @@ def _absorb(
     penalty, reach = problem.penalty, leeway.reach
     residual = (1 + 4 * ROUNDOFF) * np.abs(v) + error
     if leeway.is_collinear is not None and evidence.sums.ndim == 2:
-        norm = math.sqrt(problem.design.data.n_rows) * problem.design.columns.size
-        residual -= COLLINEAR * np.maximum(evidence.sums[MAGNITUDE, :-1], norm) * leeway.is_collinear
+        residual -= collinear_error(problem, evidence.sums) * leeway.is_collinear
     is_free, bounded_gap = reach >= 0, 0.0
     if penalty.low is not None and penalty.high is not None:
         # The weight gains by `residual` in the direction that v favours, and by less in the other.

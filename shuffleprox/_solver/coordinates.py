@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 
-from shuffleprox._data.blocks import Block
+from shuffleprox._data.blocks import Block, LocalDataset
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
@@ -15,6 +15,7 @@ from shuffleprox._solver.certificate import HIGH, LOW, ROUNDOFF, Leeway
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.rank import Basis, find_basis
+from shuffleprox._solver.working_set import WorkingSet
 from shuffleprox._typing import Array, Floats, Indices
 
 
@@ -138,7 +139,7 @@ def settle_coordinates(problem: Problem) -> Coordinates:
         leeway = Leeway(reach, is_collinear) if is_free.any() else None
         coordinates = replace(coordinates, penalty=penalty, leeway=leeway, norm=design.columns.norm)
     most = tuning.MAX_SPARSE_RANK_COLUMNS if data.is_sparse else tuning.MAX_RANK_COLUMNS
-    if n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * (ridge == 0))):
+    if n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * penalty.is_absent)):
         basis = design.shared(("basis", ridge), lambda: find_basis(design, ridge))
         coordinates = _in_basis(problem, coordinates, basis, ridge == 0)
     if coordinates.leeway is not None:
@@ -150,16 +151,15 @@ def settle_coordinates(problem: Problem) -> Coordinates:
 
 
 def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates:
-    is_kept = ~(basis.is_replaced | basis.is_redundant & plain.penalty.is_absent)[:-1]
-    if is_kept.all():
+    columns = basis.kept if plain.penalty.is_absent else np.union1d(basis.kept, basis.redundant)
+    if len(columns) == design.data.n_columns:
         return plain
-    columns = np.flatnonzero(is_kept)
-    sizes = np.abs(basis.vectors) @ np.append(design.columns.size, 1.0)
+    sizes = np.abs(basis.combinations) @ np.append(design.columns.size, 1.0)
     return replace(
         plain,
         columns=columns,
         variance=np.concatenate([plain.variance[columns], basis.variance]),
-        combinations=basis.vectors if len(basis.vectors) else None,
+        combinations=basis.combinations if len(basis.combinations) else None,
         needs_precision=bool((np.sqrt(basis.variance) < tuning.PLAIN_CANCELLATION * sizes).any()),
     )
 
@@ -167,15 +167,18 @@ def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates
 def _ridge(problem: Problem, penalty: Penalty) -> float:
     """About what the penalty adds to the diagonal of a Gram matrix."""
     n_rows = problem.design.data.n_rows
-    return n_rows * (penalty.l2 * problem.scale.unit + n_rows * penalty.l1**2)
+    return n_rows * (penalty.l2 * problem.scale.unit + n_rows * penalty.l1 * penalty.l1)
 
 
 def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool) -> Coordinates:
     """With no penalty and no bounds, null directions are left out."""
     design, penalty = problem.design, plain.penalty
-    is_null = basis.is_redundant[:-1]
-    rank = int(np.count_nonzero(~is_null)) if is_free else None
-    result = replace(_with_basis(design, plain, basis), rank=rank, basis=basis if is_free else None)
+    rank = design.data.n_columns - len(basis.redundant) if is_free else None
+    result = replace(
+        _with_basis(design, plain, basis),
+        rank=rank,
+        basis=basis if is_free or len(basis.combinations) else None,
+    )
     if not is_free or plain.leeway is None or plain.norm is None:
         return result
     reach = plain.leeway.reach if basis.reach is None else basis.reach
@@ -183,11 +186,15 @@ def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool)
         return replace(result, leeway=Leeway(reach))
     if not penalty.is_absent:
         is_collinear = basis.null[:, :-1].any(axis=0)
-        return replace(result, leeway=Leeway(np.where(is_collinear, plain.leeway.reach, reach), is_collinear))
+        return replace(
+            result, leeway=Leeway(np.where(is_collinear, plain.leeway.reach, reach), is_collinear)
+        )
     null = _anchored(basis.null, plain.shift)
     triangle = np.linalg.qr((null[:, :-1] * np.sqrt(plain.norm)).T, "r")
     null = solve_triangular(triangle, null, trans="T", check_finite=False)
-    return replace(result, null=null, leeway=Leeway(np.where(is_null, 0.0, reach)))
+    reach = reach.copy()
+    reach[basis.redundant] = 0.0
+    return replace(result, null=null, leeway=Leeway(reach))
 
 
 def _opposed_squares(block: Block, task: Task, columns: Indices, centre: Floats) -> Array:
@@ -202,20 +209,44 @@ def _opposed_squares(block: Block, task: Task, columns: Indices, centre: Floats)
 def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
     """A classifier can leave a huge cell far on its own side of the margin, where it costs nothing.
 
-    Such a cell must set neither its column's scale nor its centre.
+    Such a cell must not set its column's scale.
     """
-    design = problem.design
-    suspects, centre, typical = design.shared("suspects", design.dominated_columns)
+    design, columns = problem.design, coordinates.columns
+    suspects, centre, spread = design.shared("suspects", design.dominated_columns)
     if len(suspects) == 0:
         return coordinates
     opposed = design.data.fold(_opposed_squares, problem.task, suspects, centre).min(axis=0)
     tame = np.full(design.data.n_columns, np.inf)
-    tame[suspects] = np.maximum(opposed / design.data.n_rows, typical**2)
-    if coordinates.columns is not None:
-        replaced = np.setdiff1d(np.arange(len(tame)), coordinates.columns)
-        tame = tame[np.concatenate([coordinates.columns, replaced])]
+    tame[suspects] = np.maximum(
+        (opposed + _ridge(problem, problem.penalty)) / design.data.n_rows, spread**2
+    )
+    if columns is not None:
+        tame = np.concatenate(
+            [tame[columns], np.full(len(coordinates.variance) - len(columns), np.inf)]
+        )
     is_wild = coordinates.variance > tuning.MOST_CONTRAST * tame
     if not is_wild.any():
         return coordinates
     variance = np.where(is_wild, tame, coordinates.variance)
-    return replace(coordinates, variance=variance, wild=np.flatnonzero(is_wild), needs_precision=True)
+    return replace(
+        coordinates, variance=variance, wild=np.flatnonzero(is_wild), needs_precision=True
+    )
+
+
+def on_support(problem: Problem, working: WorkingSet) -> Coordinates:
+    """A classifier's coordinates, settled on the rows that are not far clear of the margin.
+
+    A few such rows can hide from `settle_coordinates` that the columns cancel in all the others.
+    """
+    design, targets = problem.design, working.targets
+    near = np.flatnonzero(working.residual * targets.y < tuning.CLEAR_MARGIN)
+    if len(near) == 0:
+        near = np.arange(len(targets.y))
+    block = Block(working.source.take(working.position[near]), targets.y[near], None)
+    support = Design(LocalDataset(block), design.fit_intercept, False)
+    penalty = problem.penalty.times(design.data.n_rows / len(near))
+    found = settle_coordinates(Problem(support, Task(targets.loss), penalty, problem.scale))
+    variance = np.where(
+        found.variance > 0, found.variance, problem.penalty.l2 + problem.penalty.l1**2
+    )
+    return replace(found, penalty=problem.penalty, variance=variance, wild=np.arange(len(variance)))

@@ -17,7 +17,6 @@ from shuffleprox._solver.whitening import whiten, whiten_with_ridge
 from shuffleprox._typing import Array, Floats, Indices
 
 
-
 class Columns:
     """The frames that a set of moments gives."""
 
@@ -54,7 +53,9 @@ class Columns:
     @cached_property
     def norm(self) -> Floats:
         """What each squared weight counts for, when the least of many optima is chosen."""
-        return self.varies * (self.moments.variance() if self.fit_intercept else self._second_moment)
+        return self.varies * (
+            self.moments.variance() if self.fit_intercept else self._second_moment
+        )
 
     def rotate(
         self,
@@ -138,11 +139,16 @@ class Design:
         """Enough of the sample for a robust idea of the entries' sizes."""
         return self.sample.rows.take(spread_sample(self.sample.rows.n_rows, tuning.FEW_ROWS))
 
+    @cached_property
+    def typical_size(self) -> Floats:
+        """Each column's root mean square, or less if a few huge cells inflate that."""
+        sizes = np.sort(np.abs(self.few_rows.dense()), axis=0)[-self.few_rows.n_rows // 8]
+        return np.where(sizes > 0, np.minimum(sizes, self.columns.size), self.columns.size)
+
     def dominated_columns(self) -> tuple[Indices, Floats, Floats]:
         """Columns whose variance comes from a few huge cells, and the others' centre and spread."""
         rows, variance = self.few_rows, self.columns.plain.variance
-        entries = np.abs(rows.matrix().data if rows.is_sparse else rows.values.ravel())
-        usual = float(np.quantile(entries[entries > 0], 0.1)) if entries.any() else 1.0
+        usual = float(np.quantile(self.columns.size[self.columns.varies], 0.25, method="lower"))
         centre, spread = np.zeros(len(variance)), np.full(len(variance), usual)
         if not (rows.is_sparse and len(variance) > tuning.MAX_SPARSE_RANK_COLUMNS):
             low, middle, high = np.sort(rows.dense(), axis=0)[np.arange(1, 4) * rows.n_rows // 4]

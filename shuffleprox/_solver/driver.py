@@ -20,8 +20,9 @@ def refine(rounds: Rounds, start: Floats) -> tuple[Certificate, bool]:
     best = current
     while plan is not None and progress.passes_left > 1:
         subproblem = rounds.draw(plan, current)
-        outcome = plan.method.solve(subproblem, progress)
-        trial, report = rounds.certify(plan, subproblem, outcome, best)
+        trial, report = rounds.certify(
+            plan, subproblem, plan.method.solve(subproblem, progress), best
+        )
         best = _better(goal, best, trial)
         if is_finished(plan, report, shape):
             break

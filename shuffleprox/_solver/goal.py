@@ -29,10 +29,11 @@ class Goal(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, tol: float) -> "Goal":
         centre, spread, unit = problem.scale
+        loss = problem.task.loss
         is_narrow = problem.design.data.n_columns <= tuning.MAX_EXACT_COLUMNS
         return cls(
             max(tol, 2 * summation_error(problem)),
-            tuning.OBJECTIVE_FLOOR * spread,
+            tuning.OBJECTIVE_FLOOR * spread * min(-loss.low, loss.high),
             spread or math.inf,
             problem.constant_objective,
             tuning.GRANULES * ROUNDOFF * (abs(centre) + unit),
@@ -47,7 +48,7 @@ class Goal(NamedTuple):
 
     def _gain(self, objective: float) -> float:
         gain = self.baseline - objective
-        return max(tuning.GAIN_FACTOR * gain, objective * tuning.FINEST_GAIN_TOL / self.tol)
+        return max(gain, objective * tuning.FINEST_GAIN_TOL / self.tol)
 
     def shortfall(self, certificate: Certificate) -> float:
         """The bound, less the part that only outliers in y cause."""
@@ -60,7 +61,9 @@ class Goal(NamedTuple):
     def is_excused(self, certificate: Certificate) -> bool:
         """Whether float64 could do little better. Huge weights cannot excuse a useless fit."""
         scale = self.scale(certificate.objective)
-        most = max(tuning.MOST_EXCUSED * scale, tuning.OBJECTIVE_FLOOR * self.floor, self.granularity)
+        most = max(
+            tuning.MOST_EXCUSED * scale, tuning.OBJECTIVE_FLOOR * self.floor, self.granularity
+        )
         excused = min(tuning.GRANULES * certificate.granularity, most)
         return self.shortfall(certificate) <= self.tol * scale + excused
 

@@ -43,6 +43,8 @@ class InteriorJob(NamedTuple):
     proximal_weight: Floats
     softness: Floats | None
     centre: Floats | None
+    ample_scaling: float
+    dual_room: float
     is_active: Array
     system: ColumnSystem | None  # None for the kernel's own
 
@@ -79,7 +81,9 @@ def _smoothing(piecewise: Piecewise) -> tuple[Floats, Floats]:
     weight = np.ones(count) if weight is None else sub.for_pieces(weight)
     middle = 0.5 if loss.one_sided or loss.epsilon else loss.quantile
     low, high = piecewise.low[:count], piecewise.high[:count]
-    return weight if piecewise.copies is None else weight * piecewise.copies, low + middle * (high - low)
+    return weight if piecewise.copies is None else weight * piecewise.copies, low + middle * (
+        high - low
+    )
 
 
 class Multipliers(NamedTuple):
@@ -90,7 +94,11 @@ class Multipliers(NamedTuple):
 
     def supports(self, shape: Shape) -> bool:
         most = tuning.MAX_SPARSE_MULTIPLIER_COLUMNS if shape.is_sparse else tuning.MAX_RANK_COLUMNS
-        return shape.n_columns <= most and not shape.is_wild and (shape.is_plain or not shape.has_bounds)
+        return (
+            shape.n_columns <= most
+            and not shape.is_wild
+            and (shape.is_plain or not shape.has_bounds)
+        )
 
     def cost(self, shape: Shape, n_rows: float) -> float:
         factoring = shape.factor_cost(min(n_rows, 2 * shape.n_columns))
@@ -114,7 +122,14 @@ class Multipliers(NamedTuple):
             width = max(width, 4 * sub.smoothing)
         job = MultipliersJob(np.concatenate([penalty, kink_penalty]), width, is_tied, self.patience)
         return piecewise.outcome(
-            *_run(_core.multipliers, piecewise, tuning.MULTIPLIER_FACTOR, job, tuning.MAX_MULTIPLIER_STEPS, progress)
+            *_run(
+                _core.multipliers,
+                piecewise,
+                tuning.MULTIPLIER_FACTOR,
+                job,
+                tuning.MAX_MULTIPLIER_STEPS,
+                progress,
+            )
         )
 
 
@@ -139,13 +154,19 @@ class InteriorPoint(NamedTuple):
         spans = piecewise.spans() if is_sharp or is_wild or piecewise.kinks is not None else None
         job = self._job(piecewise, spans, progress)
         # Rows left out that tie with those drawn share their errors.
-        factor = self.factor * (1 if is_sampled else len(sub.working.index) / sub.problem.design.data.n_weighted)
+        factor = self.factor * (
+            1 if is_sampled else len(sub.working.index) / sub.problem.design.data.n_weighted
+        )
         factor = min(factor, tuning.SHARP_TOLERANCE / sub.goal.tol) if is_sharp else factor
-        max_steps = tuning.MAX_INTERIOR_STEPS if sub.is_whole or is_sampled else tuning.MAX_PARTIAL_STEPS
+        max_steps = (
+            tuning.MAX_INTERIOR_STEPS if sub.is_whole or is_sampled else tuning.MAX_PARTIAL_STEPS
+        )
         status, move = _run(_core.interior, piecewise, factor, job, max_steps, progress)
         if spans is None or not is_sharp or status not in (Status.SOLVED, Status.STALLED):
             return piecewise.outcome(status, move)
-        if (piecewise.is_linear or piecewise.squares is not None) and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
+        if (piecewise.is_linear or piecewise.squares is not None) and len(
+            move
+        ) <= tuning.MAX_EXACT_COLUMNS + 1:
             move = polish(piecewise, move, job.is_active, spans)
         return piecewise.outcome(status, move, job.is_active[len(piecewise.own.y) :])
 
@@ -170,7 +191,10 @@ class InteriorPoint(NamedTuple):
             weight, centre[:count] = _smoothing(piecewise)
             softness[:count] = sub.smoothing / weight
         system = None
-        if piecewise.rows.n_columns > tuning.NARROW_COLUMNS and sub.coordinates.combinations is None:
+        if (
+            piecewise.rows.n_columns > tuning.NARROW_COLUMNS
+            and sub.coordinates.combinations is None
+        ):
             system = make_system(piecewise.rows, piecewise.row, piecewise.has_intercept, progress)
         system = None if type(system) is ColumnSystem else system
         proximal_weight = piecewise.damping * (tuning.INTERIOR_PROXIMAL_WEIGHT / unit)
@@ -180,4 +204,15 @@ class InteriorPoint(NamedTuple):
         if sub.working.targets.weight is not None or piecewise.copies is not None:
             weights[:, :count] *= np.sqrt((high - low)[:count])
         weights[:, :count] /= weights[:, :count].mean()
-        return InteriorJob(guess, *weights, barrier, proximal_weight, softness, centre, np.zeros(len(guess), bool), system)
+        return InteriorJob(
+            guess,
+            *weights,
+            barrier,
+            proximal_weight,
+            softness,
+            centre,
+            tuning.AMPLE_SCALING / unit,
+            piecewise.dual_room(),
+            np.zeros(len(guess), bool),
+            system,
+        )

@@ -77,18 +77,43 @@ class Piecewise(NamedTuple):
         problem = self.subproblem.problem
         return np.sqrt(self.damping * (problem.scale.unit / problem.design.data.n_rows))
 
+    def dual_room(self) -> float:
+        """What the penalty asks of the dual values of rows that are few enough to fit exactly."""
+        problem, penalty = self.subproblem.problem, self.subproblem.coordinates.penalty
+        if (
+            penalty.l1 + penalty.l2 == 0
+            or problem.design.data.n_weighted
+            > tuning.INTERPOLATED_ROWS * problem.design.data.n_columns
+        ):
+            return np.inf
+        size = float(self.scale()[:-1].max(initial=1e-100))
+        return (
+            tuning.SLIVER
+            * problem.design.data.n_rows
+            * (penalty.l1 + penalty.l2 * problem.scale.unit / size)
+            / size
+        )
+
     def spans(self) -> Floats:
         """How far each piece's residual moves when the predictions move by one unit."""
-        spans, scale, wild = np.ones(len(self.offset)), self.scale(), self.subproblem.coordinates.wild
+        spans, scale, wild = (
+            np.ones(len(self.offset)),
+            self.scale(),
+            self.subproblem.coordinates.wild,
+        )
         if self.lines is not None:
-            spans[len(self.own.y) :] = self.lines._replace(value=abs(self.lines.value)).multiply(1 / scale)
+            spans[len(self.own.y) :] = self.lines._replace(value=abs(self.lines.value)).multiply(
+                1 / scale
+            )
         if wild is not None:
             cells = self.rows.some_columns(wild, self.own.row) / scale[wild]
             spans[: len(self.own.y)] = np.maximum(np.abs(cells).max(axis=1), 1.0)
         return self.subproblem.problem.scale.unit * spans
 
     def lift(self, moves: Floats) -> Floats:
-        return self.subproblem.coordinates.lift(moves, self.subproblem.problem.design.data.n_columns)
+        return self.subproblem.coordinates.lift(
+            moves, self.subproblem.problem.design.data.n_columns
+        )
 
     def outcome(self, status: Status, move: Floats, on_kink: Array | None = None) -> Outcome:
         """`on_kink` marks the kinks at which a weight belongs exactly."""
@@ -100,8 +125,10 @@ class Piecewise(NamedTuple):
             weights = (sub.centre.model + change)[:-1]
             miss = abs(weights[self.kinks.column] - self.kinks.at)
             miss *= self.kinks.size
-            harmless = tuning.SNAP_SHARE * sub.goal.gap(sub.centre.objective) * on_kink
-            on_kink = miss <= np.maximum(harmless, tuning.SNAP * sub.problem.scale.unit)
+            harmless = tuning.SNAP_SHARE * sub.goal.gap(sub.centre.objective)
+            on_kink = miss <= np.where(
+                on_kink, harmless, min(harmless, tuning.SNAP * sub.problem.scale.unit)
+            )
             weights[self.kinks.column[on_kink]] = self.kinks.at[on_kink]
         found, overshoot = self.dual[: len(own.y)], 0.0
         dual = np.minimum(np.maximum(found, own.low), own.high)
@@ -146,7 +173,10 @@ def make_piecewise(sub: Subproblem) -> Piecewise:
     n_all, has_intercept = problem.design.data.n_rows, problem.design.fit_intercept
     rows, position = sub.place_rows(prefers_copy=True)
     targets, working = -sub.working.residual, sub.working
-    if problem.task.loss.one_sided and sub.centre.granularity > tuning.ROUNDING_SHARE * sub.goal.gap(sub.centre.objective):
+    if (
+        problem.task.loss.one_sided
+        and sub.centre.granularity > tuning.ROUNDING_SHARE * sub.goal.gap(sub.centre.objective)
+    ):
         # Rounding the model must not carry a row across its margin, which would cost far more.
         sizes = working.source.multiply_precisely(model[None], working.position)[1][0]
         targets += (tuning.SAFE_GRANULES * ROUNDOFF) * sizes * working.targets.y
@@ -157,7 +187,9 @@ def make_piecewise(sub: Subproblem) -> Piecewise:
         low, high = (end + (copies - 1) * (end - dual) for end in (low, high))
 
     variance = np.append(coordinates.variance, 1.0)
-    damping = np.where(variance > tuning.LEAST_VARIANCE, variance, 1.0) * (n_all / problem.scale.unit)
+    damping = np.where(variance > tuning.LEAST_VARIANCE, variance, 1.0) * (
+        n_all / problem.scale.unit
+    )
     gradient, curvature = np.zeros(len(variance)), sub.proximal_weight * damping
     if not sub.is_whole:
         gradient = coordinates.gradient(sub.sums) - rows.combine(dual, row)
@@ -182,4 +214,6 @@ def make_piecewise(sub: Subproblem) -> Piecewise:
         lines = lines if weights is None else Lines.of(weights[kinks.column])
     pieces = (rows, row, lines, squares, offset, low, high, dual, copies)
     objective = n_all * sub.centre.objective
-    return Piecewise(sub, own, kinks, *pieces, gradient, curvature, damping, has_intercept, objective)
+    return Piecewise(
+        sub, own, kinks, *pieces, gradient, curvature, damping, has_intercept, objective
+    )

@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     proximal_weight: float = 0.0
     effort: float = 1.0  # multiplies the size of a sampled working set
     tries_multipliers: bool = True
+    resettles: bool = False  # whether to find the coordinates anew, from the rows drawn
     least_gap: float = math.inf
     n_idle: int = 0  # rounds in a row that gained nothing
 
@@ -47,6 +48,7 @@ class Report(NamedTuple):
     is_met: bool
     is_excused: bool
     passes: float  # so far
+    passes_left: float
 
 
 def _few(dimension: float) -> float:
@@ -77,33 +79,42 @@ def _sampled(plan: Plan, shape: Shape, is_warm: bool) -> Plan:
     if not (plan.tries_multipliers and Multipliers().supports(shape)):
         return plan._replace(is_sampled=size < shape.n_rows)
     # As many more steps as cost the same as finishing by interior points.
-    steps = tuning.MULTIPLIER_STEPS * _cost(_exact(plan, shape, 0), shape) / Multipliers().cost(shape, size)
+    steps = (
+        tuning.MULTIPLIER_STEPS
+        * _cost(_exact(plan, shape, 0), shape)
+        / Multipliers().cost(shape, size)
+    )
     patience = min(int(steps), tuning.MOST_PATIENCE) if plan.can_finish(shape) else 0
     return plan._replace(method=Multipliers(patience, is_warm))
 
 
-def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float) -> bool:
+def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: float) -> bool:
     """Whether sweeps would cost, and have so far cost, less than a second-order solve.
 
     Switching then takes at most about twice the time of whichever is the better method.
     """
     n_rows = min(shape.n_rows, 2 * dimension)
     if shape.is_sparse and min(n_rows, shape.n_columns) > tuning.MAX_FACTOR_SIZE:
-        return n_swept < tuning.MOST_SWEEPS
+        return True
     newton = tuning.SWITCH_FACTOR * InteriorPoint().cost(shape, n_rows)
-    return newton > DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
+    return (
+        n_swept <= n_left
+        and newton > DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
+    )
 
 
 def first_plan(shape: Shape, is_warm: bool) -> Plan:
     dimension = shape.n_columns + 1
-    if DualAscent().supports(shape) and _ascent_is_cheaper(shape, dimension, 0.0):
+    if DualAscent().supports(shape) and _ascent_is_cheaper(shape, dimension, 0.0, 0.0):
         size, weight = shape.max_swept_rows, tuning.FIRST_PROXIMAL_WEIGHT
         return Plan(DualAscent(), size, dimension, proximal_weight=weight)
     whole = Plan(InteriorPoint(), shape.n_rows, dimension)
     if shape.n_rows <= min(_few(dimension), shape.max_rows_in_place):
         return whole
     sampled = _sampled(whole, shape, is_warm)
-    by_parts = _cost(sampled, shape) + _cost(_exact(whole, shape, 0), shape)
+    by_parts = _cost(sampled, shape) + _cost(
+        _exact(whole, shape, (1 + shape.is_exact) * _few(dimension)), shape
+    )
     fits = shape.n_rows <= shape.max_rows_in_place
     return whole if fits and _cost(whole, shape) <= by_parts else sampled
 
@@ -129,8 +140,8 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     plan = plan._replace(n_idle=n_idle, least_gap=min(plan.least_gap, report.gap))
     if not isinstance(plan.method, DualAscent):
         return _after_newton(plan, report, narrowed, accepted)
-    plan = _after_ascent(plan, plan.method, report, shape, accepted)
-    if _ascent_is_cheaper(narrowed, plan.dimension, report.passes):
+    plan = _after_ascent(plan, report, shape, accepted)
+    if _ascent_is_cheaper(narrowed, plan.dimension, report.passes, report.passes_left):
         return plan
     return _exact(Plan(InteriorPoint(), 0, plan.dimension), shape, 0)
 
@@ -146,57 +157,73 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
     effort = plan.effort * (tuning.GROWTH if plan.is_sampled and not accepted else 1)
     weight *= weight >= tuning.FIRST_PROXIMAL_WEIGHT
-    plan = plan._replace(proximal_weight=weight, effort=effort)
+    is_short = not plan.is_sampled and report.n_missed == 0
+    plan = plan._replace(
+        proximal_weight=weight,
+        effort=effort,
+        resettles=is_short and shape.is_classifier and report.gap >= report.objective / 2,
+    )
 
     if isinstance(plan.method, Multipliers):
         has_failed = report.status not in (Status.SOLVED, Status.NEAR_OPTIMUM)
-        plan = plan._replace(tries_multipliers=not (has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS))
+        plan = plan._replace(
+            tries_multipliers=not (
+                has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS
+            )
+        )
         if has_failed and not report.is_met:
             return _sampled(plan, shape, True)
-    size = _few(plan.dimension) + tuning.PER_VIOLATOR * report.n_missed + tuning.PER_OVERSHOOT * report.overshoot
+    size = (
+        effort * _few(plan.dimension)
+        + tuning.PER_VIOLATOR * report.n_missed
+        + tuning.PER_OVERSHOOT * report.overshoot
+    )
     if not plan.is_sampled:
         size = max(size, tuning.GROWTH * plan.size)
     elif was_whole and (plan.n_idle or not accepted):
         size = shape.n_rows
     exact, sampled = _exact(plan, shape, size), _sampled(plan, shape, True)
     if was_whole and not plan.is_sampled:
-        return exact._replace(size=shape.n_rows, method=plan.method._replace(factor=plan.method.factor * tuning.INTERIOR_FACTOR))
+        return exact._replace(
+            size=shape.n_rows,
+            method=plan.method._replace(factor=plan.method.factor * tuning.INTERIOR_FACTOR),
+        )
     size += report.n_violators
-    if was_whole or (not plan.is_sampled and plan.effort >= tuning.GROWTH**2 and size <= shape.max_rows):
+    if was_whole or (
+        not plan.is_sampled and plan.effort >= tuning.GROWTH**2 and size <= shape.max_rows
+    ):
         return exact
     by_sampling = _cost(sampled, shape)
     is_cheaper = _cost(exact._replace(size=size), shape) <= by_sampling
-    if is_cheaper and size <= shape.max_rows and (accepted or not plan.is_sampled):
+    is_cheaper = is_cheaper and size <= shape.max_rows or (plan.is_sampled and plan.n_idle > 2)
+    if is_cheaper and (accepted or not plan.is_sampled):
         return exact
     if not plan.is_sampled or plan.n_idle > tuning.IDLE_GROWTH:
         return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
     return sampled
 
 
-def _after_ascent(plan: Plan, method: DualAscent, report: Report, shape: Shape, accepted: bool) -> Plan:
-    size, dimension, momentum, boost = shape.max_swept_rows, plan.dimension, 0.0, method.boost
+def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
+    assert isinstance(plan.method, DualAscent)
+    size, boost = shape.max_swept_rows, plan.method.boost
     if not accepted:  # the rows left out were needed to hold the model back
-        weight, boost = tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.BOOST_GROWTH * boost
-    else:
-        dimension = min(report.n_free, report.n_columns) + 1
-        if report.gap < tuning.EARLY_GAP * report.objective:
-            wanted = tuning.ASCENT_ROWS * (report.n_free + tuning.AV * report.n_violators)
-            size = min(max(wanted, tuning.ASCENT_SHARE * shape.n_rows), size)
-        # The proximal weight trades moves of the model against moves of the dual values, so it
-        # follows their size, and then whichever part of the gap lags.
-        weight = max(tuning.WEIGHT_PER_MASS * boost * report.mass, plan.proximal_weight / tuning.MOST_WEIGHT_FALL)
-        if report.gap < report.objective:
-            column_gap = max(report.gap - report.row_gap, report.gap * 1e-9)
-            lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
-            boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** tuning.BOOST_POWER
-            if not shape.has_l1:
-                momentum = tuning.MOMENTUM * (column_gap > report.row_gap)
-            elif report.row_gap > tuning.L1_BOOST_GAP * report.objective:
-                boost = max(boost, 1.0)  # under L1, one column can inflate their whole part
+        return plan._replace(
+            size=size, proximal_weight=tuning.PROXIMAL_GROWTH * plan.proximal_weight
+        )
+    if report.gap < tuning.EARLY_GAP * report.objective:
+        size = min(
+            max(2 * report.n_free + report.n_violators, tuning.ASCENT_SHARE * shape.n_rows), size
+        )
+    # The proximal weight trades moves of the model against moves of the dual values, so it follows
+    # their size, and then whichever part of the gap lags.
+    weight = tuning.WEIGHT_PER_MASS * boost * report.mass or plan.proximal_weight
+    if report.gap < report.objective:
+        column_gap = max(report.gap - report.row_gap, report.gap / tuning.MOST_LAG**2)
+        lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
+        boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** tuning.BOOST_POWER
+    averages = not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS
     method = DualAscent(
-        max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * report.passes * (not shape.has_l2)),
-        not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS,
-        momentum,
-        boost,
+        max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * averages * report.passes), averages, boost
     )
+    dimension = min(report.n_free, report.n_columns) + 1
     return plan._replace(method=method, size=size, dimension=dimension, proximal_weight=weight)

@@ -6,11 +6,12 @@ the point of least norm is a least-distance problem (Lawson and Hanson 1974, cha
 """
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 from scipy.optimize import nnls
 
 from shuffleprox._solver import tuning
 from shuffleprox._solver.piecewise import Piecewise
+from shuffleprox._solver.rank import pivot
 from shuffleprox._typing import Array, Floats
 
 
@@ -24,26 +25,28 @@ def polish(piecewise: Piecewise, move: Floats, is_active: Array, spans: Floats) 
         lines = piecewise.lines.matrix(len(move))
         gram += (lines.T * weight[count:]) @ lines
         pull += (weight * residual)[count:] @ lines
-    scale = np.sqrt(gram.diagonal()[:size])
-    scale[scale == 0] = 1.0
-    scaled = gram[:size, :size] / scale / scale[:, None]
-    factor, order, rank, _ = lapack.dpstrf(scaled, tuning.LEAST_ACTIVE_PIVOT, lower=True)
-    rank *= bool(scaled.any())
-    fixed, free, triangle = order[:rank] - 1, order[rank:] - 1, factor[:rank, :rank]
+    order, factor = pivot(
+        gram[:size, :size], np.sqrt(gram.diagonal()[:size]), tuning.LEAST_ACTIVE_PIVOT
+    )
+    rank = factor.shape[1]
+    fixed, free, triangle = order[:rank], order[rank:], factor[:rank]
     moved, directions = move.copy(), np.zeros((len(free), len(move)))
-    directions[np.arange(len(free)), free] = 1 / scale[free]
+    directions[np.arange(len(free)), free] = 1.0
     if rank:
-        moved[fixed] -= cho_solve((triangle, True), (pull[:size] / scale)[fixed], False, False) / scale[fixed]
+        moved[fixed] -= cho_solve((triangle, True), pull[fixed], check_finite=False)
     if rank and len(free):
-        along = solve_triangular(triangle, factor[rank:, :rank].T, "T", True, check_finite=False)
-        directions[:, fixed] = -along.T / scale[fixed]
+        directions[:, fixed] = -solve_triangular(
+            triangle, factor[rank:].T, "T", True, check_finite=False
+        ).T
     candidates = [moved]
     if len(free) and piecewise.is_linear:
         candidates.insert(0, moved + _least_norm(piecewise, moved, directions, weight == 0, spans))
     sub = piecewise.subproblem
     noise = tuning.POLISH_SLACK * sub.goal.scale(sub.centre.objective) + sub.centre.granularity
     noise *= sub.problem.design.data.n_rows
-    return next((each for each in candidates if _rise(piecewise, residual, move, each) <= noise), move)
+    return next(
+        (each for each in candidates if _rise(piecewise, residual, move, each) <= noise), move
+    )
 
 
 def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -> float:
@@ -74,7 +77,9 @@ def _least_norm(
     distance = np.maximum(side * (piecewise.offset + piecewise.apply(move)), 0.0)
     # Few pieces move at all, and a combination with no pattern shows which.
     probe = np.cos(np.arange(len(basis))) @ basis
-    is_moved = abs(piecewise.apply(probe) * side) * sub.problem.scale.unit > tuning.LEAST_SLOPE * spans
+    is_moved = (
+        abs(piecewise.apply(probe) * side) * sub.problem.scale.unit > tuning.LEAST_SLOPE * spans
+    )
     moved, count = np.flatnonzero(is_moved), len(piecewise.own.y)
     row, kinks = piecewise.own.row[moved[moved < count]], moved[moved >= count] - count
     part = piecewise._replace(row=row)

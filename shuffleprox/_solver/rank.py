@@ -1,167 +1,190 @@
 """Finds the columns that nearly or wholly depend on others, and what they add to them.
 
 A Gram matrix cannot resolve such a column. It is replaced by its residual on the others, computed
-in compensated arithmetic, and the Gram matrix is measured again, as in Gram-Schmidt with
-reorthogonalisation. A residual within rounding of 0 in every row is a null vector.
+in compensated arithmetic and measured again, as in Gram-Schmidt with reorthogonalisation. A
+residual that is within rounding of 0 in every row gives a null vector.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, qr
+from scipy.linalg import lapack, solve_triangular
 
+from shuffleprox import _core
 from shuffleprox._data.blocks import Block
+from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import COLLINEAR, ROUNDOFF
+from shuffleprox._solver.certificate import COLLINEAR, HIGH, LOW, MAGNITUDE, ROUNDOFF
 from shuffleprox._solver.design import Design
 from shuffleprox._typing import Array, Floats, Indices
 
 _CHUNK_ENTRIES = 2**18
+# A first residual's weights keep this many bits, so that those of dummies are exactly 1 at once.
+_FIRST_BITS = 22
 
 
 class Basis(NamedTuple):
-    """One line for each column of [X, 1]."""
+    """A vector is a model: its values are those of X w + b."""
 
-    vectors: Floats  # the weights that give each replaced line's values
-    null: Floats  # vectors, one for each varying column that is redundant
-    is_replaced: Array
-    is_redundant: Array
-    variance: Floats  # of the replaced lines
-    reach: Floats | None  # see Leeway; None if it could not be proved
+    kept: Indices  # the columns that stay as they are
+    combinations: Floats  # vectors in place of the columns that nearly depend on others
+    variance: Floats  # of their values
+    null: Floats  # vectors in place of the columns that wholly do
+    redundant: Indices  # those columns, and the constant ones
     whitener: Floats  # vectors whose values are orthonormal, over the sample if `is_sampled`
     is_sampled: bool
+    reach: Floats | None  # see Leeway; None if the Gram matrix's rounding errors leave it in doubt
 
 
-def row_weights(weight: Floats | None) -> Floats | None:
+def row_weights(block: Block) -> Floats | None:
     """The sum of s |r| is at least the root of the sum of these times r^2."""
-    return None if weight is None else np.minimum(weight, 1.0) ** 2
+    return None if block.weight is None else np.minimum(block.weight, 1.0) ** 2
 
 
 def _gram(block: Block, shift: Floats | None) -> Floats:
     with np.errstate(all="ignore"):
-        return block.rows.shifted(shift).gram(row_weights(block.weight))
+        return block.rows.shifted(shift).gram(row_weights(block))
+
+
+def _values(rows: Rows, chosen: Indices, vectors: Floats) -> tuple[Floats, Floats]:
+    """As `multiply_precisely`, but column by column, as most vectors use few of them."""
+    used = np.flatnonzero(vectors[:, :-1].any(axis=0))
+    transposed = rows.take(chosen, used).matrix().T
+    columns = Rows.of(transposed.tocsr() if rows.is_sparse else np.ascontiguousarray(transposed))
+    sums = np.zeros((len(vectors), _core.N_SUM_LINES, len(chosen) + 1))
+    sums[:, HIGH], sums[:, MAGNITUDE] = vectors[:, -1:], abs(vectors[:, -1:])
+    for vector, lines in zip(vectors, sums, strict=True):
+        _core.accumulate_precisely(columns, None, vector[used], lines)
+    return sums[:, HIGH, :-1] + sums[:, LOW, :-1], sums[:, MAGNITUDE, :-1]
 
 
 def _measure(
-    block: Block, shift: Floats | None, vectors: Floats, typical: Floats
+    block: Block, shift: Floats | None, vectors: Floats, count: int, typical: Floats
 ) -> tuple[Floats, Floats, Array]:
-    """The products of the vectors' values with the columns and with each other, and the number of
-    rows in which each fails to cancel."""
-    rows, weight, count = block.rows, row_weights(block.weight), len(vectors)
-    with_columns, with_own = np.zeros_like(vectors), np.zeros((count, count))
+    """For the last `count` vectors: their values' products with the columns and with all the
+    vectors' values, and the number of rows in which they fail to cancel."""
+    rows, weight = block.rows, row_weights(block)
+    with_columns, with_vectors = np.zeros_like(vectors[-count:]), np.zeros((count, len(vectors)))
     n_distinct = np.zeros(count, np.int64)
     used = np.arange(rows.n_rows) if block.weight is None else np.flatnonzero(block.weight)
-    size = max(_CHUNK_ENTRIES // max(count, rows.n_entries // rows.n_rows), 1)
+    size = max(_CHUNK_ENTRIES // max(4 * len(vectors), rows.n_entries // rows.n_rows), 1)
     for start in range(0, len(used), size):
         chosen = used[start : start + size]
-        values, sizes = rows.multiply_precisely(vectors, chosen)
-        n_distinct += (np.abs(values) > COLLINEAR * np.maximum(sizes, typical[:, None])).sum(axis=1)
-        weighted = values if weight is None else values * weight[chosen]
-        with_own += weighted @ values.T
+        values, sizes = _values(rows, chosen, vectors)
+        noise = COLLINEAR * np.maximum(sizes[-count:], typical[:, None])
+        n_distinct += (np.abs(values[-count:]) > noise).sum(axis=1)
+        weighted = values[-count:] if weight is None else values[-count:] * weight[chosen]
+        with_vectors += weighted @ values.T
         with_columns += [rows.shifted(shift).combine(line, chosen) for line in weighted]
-    return with_columns, with_own, n_distinct
+    return with_columns, with_vectors, n_distinct
 
 
-def _pivot(metric: Floats, scale: Floats, live: Indices, least: float) -> tuple[Indices, Indices, Floats]:
-    """The well-conditioned lines, the others, and the Cholesky factor of the first, scaled."""
-    scaled = metric[live][:, live] / scale[live] / scale[live, None]
+def pivot(matrix: Floats, scale: Floats, least: float) -> tuple[Indices, Floats]:
+    """An order, and the first columns of the Cholesky factor in it: those whose pivot is at least
+    `least` once the matrix is scaled."""
+    scale = np.where(scale > 0, scale, np.inf)
+    scaled = matrix / scale / scale[:, None]
+    if not (scaled.diagonal() > least).any():
+        return np.arange(len(matrix)), np.empty((len(matrix), 0))
     factor, order, rank, _ = lapack.dpstrf(scaled, least, lower=True)
-    rank *= bool(len(live) and scaled.diagonal().max() > least)
-    order = live[order - 1]
-    return order[:rank], order[rank:], np.tril(factor[:rank, :rank])
+    return order - 1, np.tril(factor[:, :rank]) * np.nan_to_num(scale[order - 1, None], posinf=0)
 
 
-def _whiten(factor: Floats, vectors: Floats, n_rows: int) -> tuple[Floats | None, Floats]:
-    """The reach and the whitener.
-
-    The reach is the root of the diagonal of the inverse Gram matrix, doubled to cover its rounding
-    errors, provided that the matrix is well enough conditioned for that to cover them.
-    """
-    inverse = lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
-    whitener, error = inverse @ vectors, (n_rows + len(factor)) * ROUNDOFF * len(factor)
-    is_sure = error * np.vdot(inverse, inverse) <= 0.5
-    return 2 * np.linalg.norm(whitener[:, :-1], axis=0) if is_sure else None, whitener
+def _under(factor: Floats, right: Floats, trans: str = "N") -> Floats:
+    return solve_triangular(factor, right, trans, lower=True, check_finite=False)
 
 
-def _without_dust(vectors: Floats, size: Floats, level: float) -> Floats:
-    """Drop the terms that are below that share of their vector's largest."""
+def _tidy(vectors: Floats, size: Floats, bits: int) -> Floats:
+    """Round to that many bits, and drop the terms that are smaller still beside the largest."""
     terms = np.abs(vectors) * size
-    return vectors * (terms >= level * terms.max(axis=1, keepdims=True))
+    mantissa, exponent = np.frexp(vectors * (terms >= 2.0**-bits * terms.max(axis=1)[:, None]))
+    return np.ldexp(np.rint(mantissa * 2.0**bits), exponent - bits)
 
 
 def find_basis(design: Design, ridge: float) -> Basis:
-    """A well-conditioned basis for the columns, stacked on the root of `ridge` times the identity."""
-    data, plain = design.data, design.columns.plain
-    n_lines, shift = data.n_columns + 1, plain.shift
+    """Well conditioned for the columns stacked on the root of `ridge` times the identity."""
+    data, sample, plain = design.data, design.sample, design.columns.plain
+    live = np.flatnonzero(np.append(design.columns.varies, design.fit_intercept))
     size = np.append(design.columns.size, 1.0)
-    is_redundant = np.append(~design.columns.varies, not design.fit_intercept)
-    is_replaced, variance = np.zeros(n_lines, bool), np.zeros(n_lines)
-    ridges = np.append(np.full(n_lines - 1, ridge), 0.0)
-    least = tuning.LEAST_PIVOT
+    ridges, vectors = np.append(np.full(data.n_columns, ridge), 0.0), np.eye(len(size))
+    if plain.shift is not None:
+        vectors[:-1, -1] = -plain.shift
     # A column's variance counts only as far as it exceeds its rounding errors.
-    noise = (4 * COLLINEAR * size) ** 2 / least
-    vectors, null, live = np.eye(n_lines), np.empty((0, n_lines)), np.flatnonzero(~is_redundant)
-    if shift is not None:
-        vectors[:-1, -1] = -shift
+    noise = (4 * COLLINEAR * size) ** 2 / tuning.LEAST_PIVOT
+
+    def first_pivots(gram: Floats, variance: Floats, share: float) -> tuple[Indices, Floats]:
+        scale = np.sqrt(gram[-1, -1] * (variance + noise) + share * ridges)
+        scale[-1] /= 2  # so that the intercept is the first pivot, and is never replaced
+        metric = (gram + np.diag(share * ridges))[live][:, live]
+        return pivot(metric, scale[live], tuning.LEAST_PIVOT)
 
     # The sample settles most cases. A huge cell that it lacks shows in the column's variance.
-    sample = design.sample
-    gram = design.shared("sample gram", lambda: _gram(sample, shift))
-    share = gram[-1, -1] / data.n_rows
-    scale = np.sqrt(gram[-1, -1] * (np.append(plain.variance, 1.0) + noise) + share * ridges)
-    strong, weak, factor = _pivot(gram + np.diag(share * ridges), scale, live, least)
-    if len(weak) == 0:
-        found = _whiten(factor, vectors[strong] / scale[strong, None], sample.rows.n_rows)
-        return Basis(null, null, is_replaced, is_redundant, np.empty(0), *found, True)
+    gram = design.shared("sample gram", lambda: _gram(sample, plain.shift))
+    order, factor = first_pivots(gram, np.append(plain.variance, 1.0), gram[-1, -1] / data.n_rows)
+    is_sampled = factor.shape[1] == len(live)
+    if not is_sampled:
+        if sample.rows.n_rows < data.n_weighted:
+            gram = design.shared("gram", lambda: data.fold(_gram, plain.shift))
+        order, factor = first_pivots(gram, gram.diagonal() / gram[-1, -1], 1.0)
+    kept, pending = np.split(live[order], [factor.shape[1]])
+    factor, fit = factor[: len(kept)], factor[len(kept) :].T
+    replaced, null, variance = pending[:0], pending[:0], np.empty(0)
 
-    if sample.rows.n_rows < data.n_weighted:
-        gram = design.shared("gram", lambda: data.fold(_gram, shift))
-    plain_gram, plain_vectors, gram, total = gram, vectors.copy(), gram.copy(), gram[-1, -1]
-    for attempt in range(tuning.MAX_REORTHOGONALISATIONS + 1):
-        live = np.flatnonzero(~is_redundant)
-        metric = gram + (vectors * ridges) @ vectors.T if ridge else gram
-        scale = np.sqrt(metric.diagonal() + total * noise * ~is_replaced) + np.finfo(float).tiny
-        scale[-1] /= 2  # so that the intercept is the first pivot, and is never replaced
-        strong, weak, factor = _pivot(metric, scale, live, least)
-        if len(weak) == 0 or attempt == tuning.MAX_REORTHOGONALISATIONS:
+    for attempt in range(tuning.MAX_REORTHOGONALISATIONS):
+        if len(pending) == 0:
             break
-        if len(strong):
-            fit = cho_solve((factor, True), metric[strong][:, weak] / scale[strong, None])
-            vectors[weak] -= (fit.T / scale[strong]) @ vectors[strong]
-        vectors[weak] = _without_dust(vectors[weak], size, COLLINEAR / 4)
-        if attempt == 0:  # dummies cancel at once if their weights are exactly 1
-            mantissa, exponent = np.frexp(_without_dust(vectors[weak], size, 2.0**-30))
-            vectors[weak] = np.ldexp(np.rint(mantissa * 2**30), exponent - 30)
-        vectors[weak, weak] += vectors[weak, weak] == 0
-        is_replaced[weak] = True
-        lines = np.flatnonzero(is_replaced)
-        typical = np.median(design.few_rows.multiply_precisely(vectors[lines])[1], axis=1)
-        gram[lines], own, n_distinct = data.fold(_measure, shift, vectors[lines], typical)
-        gram[:, lines] = gram[lines].T
-        gram[np.ix_(lines, lines)] = own
-        variance[lines] = (own.diagonal() + (vectors[lines] ** 2) @ ridges) / total
-        if ridge == 0 and len(found := lines[n_distinct == 0]):
-            null = np.vstack([null, vectors[found]])
-            terms = (vectors[found] * size)[:, :-1]
-            terms[:, found] *= tuning.OWN_PIVOT_PREFERENCE
-            dropped = qr(terms / abs(terms).max(axis=1, keepdims=True), mode="r", pivoting=True)[1][: len(found)]
-            is_redundant[dropped], is_replaced[found] = True, False
-            if vectors[is_replaced][:, dropped].any() or not is_redundant[found].all():
-                gram, vectors, is_replaced[:] = plain_gram.copy(), plain_vectors.copy(), False
-    reach, whitener = _whiten(factor, vectors[strong] / scale[strong, None], data.n_rows)
-    reach = np.full(n_lines - 1, np.inf) if len(weak) else reach
-    return Basis(vectors[is_replaced], null, is_replaced, is_redundant, variance[is_replaced], reach, whitener, False)
+        accepted = np.concatenate([kept, replaced])
+        residuals = vectors[pending] - _under(factor, fit, "T").T @ vectors[accepted]
+        vectors[pending] = _tidy(residuals, size, 53 if attempt else _FIRST_BITS)
+        vectors[pending, pending] = 1.0
+        measured = vectors[np.concatenate([replaced, pending])]
+        typical = np.abs(vectors[pending]) @ np.append(design.typical_size, 1.0)
+        with_columns, with_own, n_distinct = data.fold(
+            _measure, plain.shift, measured, len(pending), typical
+        )
+        products = np.hstack([with_columns[:, kept], with_own])
+        products += (vectors[pending] * ridges) @ vectors[np.concatenate([accepted, pending])].T
+        is_real = (n_distinct > 0) | (ridge > 0)
+        null, pending = np.concatenate([null, pending[~is_real]]), pending[is_real]
+        own = products[is_real, len(accepted) :][:, is_real]
+        fit = _under(factor, products[is_real, : len(accepted)].T)
+        # A residual is accepted once enough of it is more than its own error.
+        least = tuning.LEAST_RESIDUAL_PIVOT if attempt else tuning.LEAST_FIRST_RESIDUAL_PIVOT
+        order, corner = pivot(own - fit.T @ fit, np.sqrt(own.diagonal()), least)
+        count, lower = corner.shape[1], np.hstack([fit.T[order], corner])
+        factor = np.vstack([np.pad(factor, ((0, 0), (0, count))), lower[:count]])
+        variance = np.concatenate([variance, own.diagonal()[order[:count]] / gram[-1, -1]])
+        replaced = np.concatenate([replaced, pending[order[:count]]])
+        fit, pending = lower[count:].T, pending[order[count:]]
+
+    inverse = _under(factor, np.eye(len(factor)))
+    whitener = inverse @ vectors[np.concatenate([kept, replaced])]
+    # The root of the diagonal of the inverse Gram matrix, doubled to cover that matrix's errors.
+    reach = 2 * np.linalg.norm(whitener[:, :-1], axis=0)
+    error = ((sample.rows.n_rows if is_sampled else data.n_rows) + len(factor)) * ROUNDOFF
+    is_sure = error * len(factor) * (inverse**2 @ (factor**2).sum(axis=1)).sum() <= 0.5
+    if len(pending):  # neither resolved nor null
+        kept, reach, is_sure = np.concatenate([kept, pending]), reach + np.inf, True
+    redundant = np.concatenate([null, np.flatnonzero(~design.columns.varies)])
+    return Basis(
+        np.sort(kept[kept < data.n_columns]),
+        vectors[replaced],
+        variance,
+        vectors[null],
+        redundant,
+        whitener,
+        is_sampled,
+        reach if is_sure else None,
+    )
 
 
 def find_probes(design: Design, basis: Basis | None) -> Floats:
     """Weak directions that rest on a few rows, such as those of a rare level that has no dummy of
     its own. Their values have a mean square of 1."""
-    if basis is None or not tuning.MAX_PROBES:
+    if basis is None:
         return np.empty((0, 0))
-    sample = design.sample
-    weakest = basis.whitener[-tuning.MAX_PROBES :]
-    weakest = weakest * np.sqrt(sample.rows.n_rows if basis.is_sampled else design.data.n_weighted)
-    is_weak = weakest[:, :-1] ** 2 @ design.columns.plain.variance > tuning.PROBE_WEAKNESS
-    weakest = weakest[is_weak]
+    n_rows = design.sample.rows.n_rows if basis.is_sampled else design.data.n_weighted
+    weakest = basis.whitener[-tuning.MAX_PROBES :] * np.sqrt(n_rows)
+    weakest = weakest[weakest[:, :-1] ** 2 @ design.columns.plain.variance > tuning.PROBE_WEAKNESS]
     usual = [np.median(abs(design.few_rows.multiply(vector))) for vector in weakest]
     return weakest[np.less(usual, tuning.PROBE_RARITY)]

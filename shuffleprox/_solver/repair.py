@@ -19,6 +19,7 @@ from shuffleprox._solver.certificate import (
     ROUNDOFF,
     Certificate,
     certify,
+    collinear_error,
     compensated,
 )
 from shuffleprox._solver.piecewise import Piecewise
@@ -28,17 +29,20 @@ from shuffleprox._solver.systems import ColumnSystem, make_system
 from shuffleprox._typing import Floats
 
 
-def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats] | None:
+def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats, Floats] | None:
     """The least-squares system in which each piece moves in proportion to its room."""
     sub, own, dual = piecewise.subproblem, piecewise.own, piecewise.dual
     unit, count, size = sub.problem.scale.unit, len(own.y), len(piecewise.gradient)
     low, high = piecewise.low.copy(), piecewise.high.copy()
     low[:count], high[:count] = own.low, own.high
     room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + tuning.END_ROOM * np.abs(dual)
+    room[:count] = np.minimum(room[:count], piecewise.dual_room())
     room[count:] *= unit / piecewise.spans()[count:]
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
         room[count:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0
-    diagonal = unit * piecewise.curvature + ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
+    diagonal = (
+        unit * piecewise.curvature + ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
+    )
     arguments = (piecewise.rows, piecewise.row, piecewise.has_intercept, progress)
     if sub.coordinates.combinations is None:
         system = make_system(*arguments)
@@ -49,19 +53,25 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
         for lines, weight in ((piecewise.lines, room[count:]), (piecewise.squares, unit)):
             if lines is not None:
                 system.dense += (lines.matrix(size).T * weight) @ lines.matrix(size)
-    if len(collinear := sub.coordinates.collinear):  # take up what no dual values can balance
-        diagonal[collinear] += tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]
-    return (system, diagonal) if system.factor(room[:count], diagonal) else None
+    give, collinear = np.zeros(size), sub.coordinates.collinear
+    if len(collinear):  # these take up what no dual values can balance
+        give[collinear] = tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]
+    return (system, diagonal, give) if system.factor(room[:count], diagonal + give) else None
 
 
 def _penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats:
     """The method's subgradient of the penalty, kept inside the L1 term's by the sum's errors."""
     sub, kinks = piecewise.subproblem, piecewise.kinks
-    penalty, leeway = sub.coordinates.penalty.times(sub.problem.design.data.n_rows), sub.coordinates.leeway
+    penalty, leeway = (
+        sub.coordinates.penalty.times(sub.problem.design.data.n_rows),
+        sub.coordinates.leeway,
+    )
     is_held = np.ones(len(weights)) if leeway is None else np.isnan(leeway.reach)
     slope = penalty.l2 * weights * is_held
     if kinks is not None:
-        error = tuning.ERROR_MARGIN * ROUNDOFF * (sums[DRIFT, :-1] + ROUNDOFF * sums[MAGNITUDE, :-1])
+        error = (
+            tuning.ERROR_MARGIN * ROUNDOFF * (sums[DRIFT, :-1] + ROUNDOFF * sums[MAGNITUDE, :-1])
+        )
         most = (np.maximum(penalty.l1 - error, 0.0) * is_held)[kinks.column]
         dual = piecewise.dual[len(piecewise.own.y) :]
         dual = np.where(kinks.low * kinks.high < 0, np.clip(dual, -most, most), dual)
@@ -69,16 +79,20 @@ def _penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Float
     if leeway is not None and leeway.is_collinear is not None:
         # Bounds that a null direction can leave must have multipliers of exactly 0.
         design = sub.problem.design
-        is_faint = np.abs(slope) < tuning.FAINT_MULTIPLIER * design.data.n_rows * design.columns.size
+        is_faint = (
+            np.abs(slope) < tuning.FAINT_MULTIPLIER * design.data.n_rows * design.columns.size
+        )
         slope[is_faint & leeway.is_collinear] = 0.0
     return np.append(slope, 0.0)
 
 
-def repair(trial: Certificate, piecewise: Piecewise, dual: Floats, progress: Progress) -> Certificate:
+def repair(
+    trial: Certificate, piecewise: Piecewise, dual: Floats, progress: Progress
+) -> Certificate:
     """The best certificate found. `dual` holds the working set's values, as they were scanned."""
     if (factored := _factor(piecewise, progress)) is None:
         return trial
-    sub, (system, diagonal) = piecewise.subproblem, factored
+    sub, (system, diagonal, give) = piecewise.subproblem, factored
     problem, working, model = sub.problem, sub.working, trial.model
     low, high = working.targets.intervals()
     dual = np.clip(dual, low, high)
@@ -90,10 +104,15 @@ def repair(trial: Certificate, piecewise: Piecewise, dual: Floats, progress: Pro
     distance += 4 * ROUNDOFF * sizes[0]
     best, evidence, spent = trial, compensated(problem, trial.evidence), np.zeros(len(dual))
     slope, absorbed = _penalty_slope(piecewise, model[:-1], evidence.sums), np.zeros(len(diagonal))
+    given, most_given = np.zeros((2, len(give)))
+    errors = collinear_error(problem, evidence.sums) / 2
+    errors = errors if sub.coordinates.columns is None else errors[sub.coordinates.columns]
+    most_given[: len(errors)] = errors
     for _ in range(tuning.MAX_REPAIRS):
         residual = sub.coordinates.gradient((evidence.sums[HIGH] + slope) + evidence.sums[LOW])
-        move, change = system.solve(-(residual + absorbed), 0.0)
+        move, change = system.solve(-(residual + absorbed + given), 0.0)
         absorbed += diagonal * move + (system.dense @ move if np.ndim(system.dense) else 0.0)
+        given = np.clip(given + give * move, -most_given, most_given)
         change = sub.for_rows(change)
         if not np.isfinite(change).all():
             break

@@ -8,7 +8,7 @@ from shuffleprox._orders import derive_seed
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.certificate import ROUNDOFF, Certificate, certify, plain_share
-from shuffleprox._solver.coordinates import settle_coordinates
+from shuffleprox._solver.coordinates import on_support, settle_coordinates
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.policy import Plan, Report, first_plan
 from shuffleprox._solver.problem import Problem
@@ -41,7 +41,9 @@ class Rounds:
         self.progress.spend(1)
         self._resolution = scan.resolution
         result = certify(self.problem, scan.model, evidence, self.coordinates.leeway)
-        most_rounding = tuning.ROUNDING_SHARE * max(self.goal.gap(result.objective), evidence.gap / self.shape.n_rows)
+        most_rounding = tuning.ROUNDING_SHARE * max(
+            self.goal.gap(result.objective), evidence.gap / self.shape.n_rows
+        )
         if result.rounding > most_rounding and not self._is_precise:
             self._is_precise = True
             return self._scan(scan, update)
@@ -52,11 +54,17 @@ class Rounds:
         unit, plan = problem.scale.unit, first_plan(self.shape, is_warm)
         # Dual ascent starts better from dual values of 0 than from subgradients.
         from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
-        model = model if is_warm else least_squares_if_better(problem, self.coordinates, model, self.progress)
+        model = (
+            model
+            if is_warm
+            else least_squares_if_better(problem, self.coordinates, model, self.progress)
+        )
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
         if not result.objective < tuning.BAD_START * unit:
-            constant = np.append(problem.penalty.clip(np.zeros(len(model) - 1)), problem.scale.centre)
+            constant = np.append(
+                problem.penalty.clip(np.zeros(len(model) - 1)), problem.scale.centre
+            )
             other = self._scan(scan._replace(model=constant))[0]
             result = self._scan(scan)[0] if result.objective < other.objective else other
         self.progress.report("shuffle", result.model, result.objective, result.bound)
@@ -71,9 +79,18 @@ class Rounds:
         self.seed, smoothing = derive_seed(self.seed, 0), self._smoothing * plan.is_sampled
         tied = tuning.TIED_WIDTH * smoothing or self._resolution
         ranking = Ranking(problem.scale.unit, tied, plan.pins)
-        working = self.duals.draw(plan.size, ranking, smoothing, self.seed)
+        working = self.duals.draw(
+            plan.size, ranking, smoothing, centre.evidence.sums.ndim == 2, self.seed
+        )
+        if plan.resettles:
+            self.coordinates = coordinates = on_support(problem, working)
         if not self.goal.is_exact:
-            coordinates = screen(problem, coordinates, centre)
+            coordinates = screen(
+                problem,
+                coordinates,
+                centre,
+                1 if isinstance(plan.method, DualAscent) else tuning.BREADTH**plan.n_idle,
+            )
         options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
         return Subproblem(problem, coordinates, self.goal, centre, working, *options)
 
@@ -92,11 +109,18 @@ class Rounds:
         is_newton = outcome.piecewise is not None
         if (leeway := self.coordinates.leeway) is not None and plan.can_finish(self.shape):
             self._is_precise |= plain_share(self.problem, centre.evidence, leeway) > goal.tol
-        scan = Scan(outcome.model, self._resolution_after(plan, centre), False, plan.pins and is_newton)
+        scan = Scan(
+            outcome.model, self._resolution_after(plan, centre), False, plan.pins and is_newton
+        )
         trial, n_missed = self._scan(scan, (sub.working.index, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
-        if outcome.piecewise and plan.can_finish(self.shape) and is_promising and not goal.is_met(trial):
+        if (
+            outcome.piecewise
+            and plan.can_finish(self.shape)
+            and is_promising
+            and not goal.is_met(trial)
+        ):
             trial = repair(trial, outcome.piecewise, outcome.dual, self.progress)
             if not (goal.is_met(trial) or self._is_precise or plan.is_sampled):
                 self._is_precise = True
@@ -121,6 +145,7 @@ class Rounds:
             is_met=goal.is_met(trial),
             is_excused=goal.is_excused(trial),
             passes=self.progress.passes,
+            passes_left=self.progress.passes_left,
         )
 
     def undo(self, sub: Subproblem) -> Certificate:

@@ -24,6 +24,7 @@ class Shape(NamedTuple):
     has_bounds: bool
     is_plain: bool  # whether the coordinates are the columns themselves
     is_wild: bool  # whether some rows have huge cells
+    is_classifier: bool
     is_exact: bool  # see Goal
     unit: float
     full_pass_cost: float  # over all the rows and columns
@@ -34,9 +35,13 @@ class Shape(NamedTuple):
         row_bytes = 8.0 * data.n_columns
         if data.is_sparse:  # centring adds entries, and well-filled rows get a dense copy too
             row_size += 0 if coordinates.shift is None else np.count_nonzero(coordinates.shift)
-            row_bytes = 12 * row_size + row_bytes * (row_size > tuning.DENSE_PRODUCTS * data.n_columns)
+            row_bytes = 12 * row_size + row_bytes * (
+                row_size > tuning.DENSE_PRODUCTS * data.n_columns
+            )
         overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else 1)
-        max_rows = max(data.copy_budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns)
+        max_rows = max(
+            data.copy_budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns
+        )
         is_in_place = data.in_memory and not coordinates.needs_copy
         shape = cls(
             data.n_weighted,
@@ -53,6 +58,7 @@ class Shape(NamedTuple):
             penalty.low is not None,
             coordinates.combinations is None,
             coordinates.wild is not None,
+            problem.task.loss.one_sided,
             is_exact,
             problem.scale.unit,
             0.0,
@@ -81,4 +87,6 @@ class Shape(NamedTuple):
         """Of forming the smaller Gram matrix of that many rows, and factoring it."""
         size = min(n_rows, self.n_columns)
         products = min(tuning.FLOP_COST * self.n_columns * size, self.row_size**2 / 2)
-        return n_rows * products + size**2 * (tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST)
+        return n_rows * products + size**2 * (
+            tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST
+        )

@@ -85,8 +85,9 @@ class Iterate:
     total: Floats | None = None  # the sum of the last `n_summed` iterates
     n_summed: int = 0
 
-    def restart_sum(self) -> None:
-        self.total, self.n_summed = np.zeros_like(self.model), 0
+    def summing(self) -> "Iterate":
+        """A copy that sums the iterates from here on."""
+        return Iterate(self.model.copy(), self.n_steps, np.zeros_like(self.model))
 
     def result(self) -> Floats:
         return self.model if self.total is None else self.total / self.n_summed
@@ -121,11 +122,7 @@ def take_steps(
     targets = plan.task.targets(block.y, block.weight)
     if rows is None and not frame.needs_copy:
         rows = block.rows.shifted(frame.shift)
-    if rows is None:
-        size = max(_COPIED_ENTRIES // block.rows.n_columns, 1)
-    else:
-        row_size = 8 + rows.n_entries // n_rows
-        size = min(_CALL_ENTRIES // row_size + 1, _CALL_STEPS + 16 * rows.n_columns // row_size)
+    size = _steps_a_call(block, rows)
     orders = epoch_orders(plan.shuffle, n_rows, block_seed(plan.seed, block.start), epochs.start)
     for order in _regroup(islice(orders, len(epochs)), size):
         visited, losses = rows, targets
@@ -151,6 +148,13 @@ def take_steps(
         if spend is not None:
             spend(len(order))
     return iterate
+
+
+def _steps_a_call(block: Block, rows: Rows | None) -> int:
+    if rows is None:
+        return max(_COPIED_ENTRIES // block.rows.n_columns, 1)
+    row_size = 8 + rows.n_entries // rows.n_rows
+    return min(_CALL_ENTRIES // row_size + 1, _CALL_STEPS + 16 * rows.n_columns // row_size)
 
 
 def block_seed(seed: int, start: int) -> int:
@@ -232,27 +236,52 @@ class Shuffler:
             model[:-1], model[-1] = self.plan.penalty.clip(model[:-1]), centre
         else:
             model = self.frame.model_in(start)
-        iterate = Iterate(model)
-        if kind == "average":
-            iterate.restart_sum()
-        epoch, last = 0, self.n_epochs - 1
-        while epoch <= last and not progress.stopped:
-            stop = self.n_epochs
-            if watch is not None:
-                stop = epoch + 1
-            elif kind == "suffix" and epoch < last:
-                stop = last
-            if kind == "suffix" and stop == epoch + 1:
-                iterate.restart_sum()
-            iterate = self._run_epochs(iterate, range(epoch, stop), progress)
-            check_not_diverged(iterate.result())
-            epoch = stop
-            if watch is not None and epoch <= last:
-                watch(self._outside(iterate.result()))
-        return self._outside(iterate.result())
+        iterate = Iterate(model).summing() if kind == "average" else Iterate(model)
+        if progress.stopped:
+            return self._outside(Iterate(model))
+        # Watching must not move the ends of the kernel's calls, at which it rounds differently.
+        n_plain = self.n_epochs - (kind == "suffix")
+        size = max(n_plain, 1) if watch is None else self._epochs_a_call()
+        for first in range(0, n_plain, size):
+            epochs = range(first, min(first + size, n_plain))
+            is_direct = len(epochs) == 1 and kind != "suffix"
+            if watch is not None and not is_direct:
+                shown = self._preview(iterate, epochs, progress, watch)
+                if progress.stopped:
+                    return shown
+            iterate = self._run_epochs(iterate, epochs, progress)
+            if watch is not None and is_direct and epochs.stop < self.n_epochs:
+                watch(self._outside(iterate))
+            if progress.stopped:
+                return self._outside(iterate)
+        if kind == "suffix":
+            iterate = self._run_epochs(iterate.summing(), range(n_plain, self.n_epochs), progress)
+        return self._outside(iterate)
 
-    def _outside(self, inner: Floats) -> Floats:
-        model = self.frame.model_out(inner)
+    def _preview(
+        self, iterate: Iterate, epochs: range, progress: Progress, watch: Callable[[Floats], object]
+    ) -> Floats:
+        """Show each epoch's result, from a copy of the run that is then dropped."""
+        passes, shown = progress.passes, self._outside(Iterate(iterate.model))
+        for epoch in range(epochs.start, min(epochs.stop, self.n_epochs - 1)):
+            iterate = iterate.summing() if self.settings.iterate == "suffix" else iterate
+            iterate = self._run_epochs(iterate, range(epoch, epoch + 1), progress)
+            watch(shown := self._outside(iterate))
+            if progress.stopped:
+                return shown
+        progress.passes = passes
+        return shown
+
+    def _epochs_a_call(self) -> int:
+        whole = self.data.whole
+        if self.plan.shuffle == "gd" or whole is None or not self.data.in_memory:
+            return 1
+        rows = self._whitened_copy(whole) if self.frame.needs_copy else whole.rows
+        return max(_steps_a_call(whole, rows) // whole.rows.n_rows, 1)
+
+    def _outside(self, iterate: Iterate) -> Floats:
+        check_not_diverged(iterate.result())
+        model = self.frame.model_out(iterate.result())
         model[:-1] = self.problem.penalty.clip(model[:-1])  # a mean can round past a bound
         return model
 

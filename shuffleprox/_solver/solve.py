@@ -8,6 +8,7 @@ import numpy as np
 from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
+from shuffleprox._solver.canonical import ranks_nothing
 from shuffleprox._solver.certificate import Certificate, evaluate
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.driver import refine
@@ -20,7 +21,6 @@ from shuffleprox._solver.working_set import Duals
 from shuffleprox._typing import Floats
 
 
-
 class Solution(NamedTuple):
     model: Floats  # the weights, then the intercept, in the user's units
     objective: float
@@ -28,6 +28,7 @@ class Solution(NamedTuple):
     passes: float
     converged: bool  # or was not asked to
     rank: int | None
+    is_tied: bool  # see `ranks_nothing`
 
 
 def make_design(data: Dataset, fit_intercept: bool, penalty: Penalty, settings: Settings) -> Design:
@@ -64,8 +65,17 @@ def solve_path(
             (result, converged), rank = refine(rounds, model), rounds.coordinates.rank
         check_not_diverged(result.objective)
         start = result.model
+        is_tied = settings.tol is not None and converged and ranks_nothing(problem, result)
         passes = min(progress.passes, progress.max_passes)
-        yield Solution(start, result.objective, result.bound, passes, converged or progress.stopped, rank)
+        yield Solution(
+            start,
+            result.objective,
+            result.bound,
+            passes,
+            converged or progress.stopped,
+            rank,
+            is_tied,
+        )
 
 
 def _admissible(problem: Problem, start: Floats) -> Floats:

@@ -14,8 +14,10 @@ from shuffleprox._typing import Floats
 
 
 def _correlate(block: Block, model: Floats) -> Floats:
-    residual, weight = block.y - block.rows.multiply(model), row_weights(block.weight)
-    return block.rows.combine(residual if weight is None else np.where(weight > 0, weight * residual, 0.0))
+    residual, weight = block.y - block.rows.multiply(model), row_weights(block)
+    return block.rows.combine(
+        residual if weight is None else np.where(weight > 0, weight * residual, 0.0)
+    )
 
 
 def least_squares_if_better(

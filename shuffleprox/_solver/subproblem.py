@@ -5,13 +5,14 @@ them changes sides, the subproblem's solution is the optimum, and its dual value
 """
 
 from enum import IntEnum
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import HIGH, Certificate
+from shuffleprox._solver.certificate import Certificate, add_sums
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.problem import Problem
@@ -71,15 +72,15 @@ class Subproblem(NamedTuple):
     @property
     def sums(self) -> Floats:
         """The dual sum over all the rows, plain or compensated."""
-        sums = self.centre.evidence.sums
-        if self.working.change is not None:
-            sums = sums.copy()
-            np.atleast_2d(sums)[HIGH] += self.working.change
-        return sums
+        return reduce(add_sums, self.working.changes, self.centre.evidence.sums)
 
     def place_rows(self, prefers_copy: bool) -> tuple[Rows, Indices]:
         """A matrix in the coordinates, and where in it the working set is."""
-        source, position, data = self.working.source, self.working.position, self.problem.design.data
+        source, position, data = (
+            self.working.source,
+            self.working.position,
+            self.problem.design.data,
+        )
         coordinates, count = self.coordinates, len(position)
         is_ready = count == source.n_rows and (coordinates.shift is None or not source.is_sparse)
         fits = 2 * source.nbytes * count / source.n_rows <= data.copy_budget
@@ -112,7 +113,9 @@ class Subproblem(NamedTuple):
         return values.reshape(2, -1).sum(axis=0) if self.working.targets.loss.epsilon else values
 
 
-def screen(problem: Problem, coordinates: Coordinates, centre: Certificate) -> Coordinates:
+def screen(
+    problem: Problem, coordinates: Coordinates, centre: Certificate, breadth: float
+) -> Coordinates:
     """Under L1 on wide data, only the columns that are in the model or nearly so."""
     penalty, weights = coordinates.penalty, centre.model[:-1]
     is_plain = not coordinates.needs_copy and coordinates.wild is None
@@ -123,8 +126,10 @@ def screen(problem: Problem, coordinates: Coordinates, centre: Certificate) -> C
     if penalty.low is not None and penalty.high is not None:
         pull[np.where(slope < 0, penalty.high <= 0, penalty.low >= 0)] = 0.0
     pull[weights != 0] = np.inf
-    live = np.flatnonzero(pull > tuning.SCREENING_LEVEL * penalty.l1 * problem.design.data.n_rows)
-    limit = 2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS
+    live = np.flatnonzero(
+        pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.design.data.n_rows
+    )
+    limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS))
     if len(live) > limit:
         live = np.sort(live[np.argpartition(pull[live], -limit)[-limit:]])
     if len(live) == 0:

@@ -189,12 +189,12 @@ class RowSystem(ColumnSystem):
 
     def _invert(self) -> Inverse | None:
         # Without a ridge, rounding would move the model freely in directions that no row sees.
-        self.diagonal += tuning.RIDGES[0] * self.squares(self.scaling)
-        sway, count = self.column_squares / self.diagonal, len(self.chosen)
+        diagonal = self.diagonal + tuning.RIDGES[0] * self.squares(self.scaling)
+        sway, count = self.column_squares / diagonal, len(self.chosen)
         typical = max(np.median(sway[sway > 0]) if sway.any() else 0, 1 / self.scaling.max())
         loose = np.flatnonzero(sway > tuning.LOOSE_CONTRAST * typical)
         self.loose = loose = loose[np.argsort(sway[loose])[-count:]]
-        self.reciprocal = 1 / self.diagonal
+        self.reciprocal = 1 / diagonal
         self.reciprocal[loose] = 0.0
         if self.transposed is not None:
             matrix = _gram(self.transposed, self.reciprocal)
@@ -212,7 +212,7 @@ class RowSystem(ColumnSystem):
             return inverse
         self.border = self._lines(loose)
         self.response = inverse(self.border.T)
-        self.schur: Any = _invert(self.border @ self.response + np.diag(self.diagonal[loose]))
+        self.schur: Any = _invert(self.border @ self.response + np.diag(diagonal[loose]))
         return self.schur and inverse
 
     def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:

@@ -1,4 +1,5 @@
 import os
+
 MAX_WHITENED_COLUMNS = 1024
 MAX_WHITENED_SPARSE_COLUMNS = 256
 MAX_SAMPLE_WHITENED_COLUMNS = 100
@@ -41,7 +42,7 @@ CG_PASSES = 0.1
 CG_TOL = 1e-9
 LOOSE_CONTRAST = 1e6
 END_ROOM = 1e-9
-MAX_REPAIRS = 4
+MAX_REPAIRS = 8
 FARTHEST_ACTIVE = 1e-6
 LEAST_ACTIVE_PIVOT = 1e-13
 POLISH_SLACK = 1e-12
@@ -75,7 +76,7 @@ INTERIOR_PASSES = 4
 INTERIOR_STEPS = 14
 SHARP_TOLERANCE = 1e-12
 SNAP = 1e-11
-LEAST_BARRIER = 1e-12
+LEAST_BARRIER = 1e-5
 WALL_SPAN = 1e3
 INSET = 0.01
 FIRST_SWEEPS = 8.0
@@ -135,7 +136,7 @@ EXACT_RESOLUTION = 1e-10
 BALANCED = 1e-12
 LEAST_INTERVAL = 1e-9
 MAX_PROJECTION_STEPS = 2000
-COLLINEAR_GIVE = 1e-9
+COLLINEAR_GIVE = 1e-13
 ERROR_MARGIN = 16
 LEAST_PENALISED_PIVOT = 1e-6
 MOST_SMOOTHING = 1e-4
@@ -165,4 +166,26 @@ SAFE_GRANULES = 2
 MAX_PROBES = 8
 PROBE_WEAKNESS = 30
 PROBE_RARITY = 0.2
-globals().update({k[2:]: float(v) if "." in v or "e" in v else int(v) for k, v in os.environ.items() if k.startswith("T_")})
+SLIVER = 10
+DQ = 0.5
+FEW2 = 3
+CLEAR_MARGIN = 10
+LEAST_RESIDUAL_PIVOT = 1e-5
+LEAST_FIRST_RESIDUAL_PIVOT = 0.1
+RR = 1
+SQ = 0
+L2W = 1
+KINK_ROOM = 1
+RCAP = 1e30
+BREADTH = 4
+AMPLE_SCALING = 1e4
+INTERPOLATED_ROWS = 3
+TIED_SCORE = 1e-3
+FF = 1
+globals().update(
+    {
+        k[2:]: float(v) if "." in v or "e" in v else int(v)
+        for k, v in os.environ.items()
+        if k.startswith("T_")
+    }
+)

@@ -54,7 +54,7 @@ class WorkingSet(NamedTuple):
     residual: Floats
     source: Rows
     position: Indices
-    change: Floats | None  # that smoothing made to the dual sum
+    changes: list[Floats]  # that smoothing made to each block's dual sum
 
 
 class RowState:
@@ -84,7 +84,9 @@ class Leverage(NamedTuple):
     def of(self, block: Block) -> Array:
         if (key := f"norm {len(self.probes)}") not in block.cache:
             variance, norm = self.frame.variance, np.empty(len(block.y), np.float32)
-            metric = np.divide(1, variance, out=0 * variance, where=variance > tuning.LEAST_VARIANCE)
+            metric = np.divide(
+                1, variance, out=0 * variance, where=variance > tuning.LEAST_VARIANCE
+            )
             _core.row_norms(block.rows.shifted(self.frame.shift), metric, norm)
             for probe in self.probes:
                 norm += np.fmin(abs(block.rows.multiply(probe)), 1e15) ** 2
@@ -115,7 +117,9 @@ def _scan(
         state.dual[drawn] = update[1]
     sums, violated = new_sums(len(scan.model), is_precise), np.zeros(n_rows, bool)
     options = (state.dual, scan.takes_subgradients, state.residual, scan.resolution, violated)
-    evidence = Evidence(**_core.scan(block.rows, state.targets, scan.model, sums, *options), sums=sums)
+    evidence = Evidence(
+        **_core.scan(block.rows, state.targets, scan.model, sums, *options), sums=sums
+    )
     n_missed = evidence.n_violators - int(np.count_nonzero(violated[drawn]))
     state.violated = violated | state.violated if scan.keeps_pins else violated
     return evidence, n_missed
@@ -133,19 +137,22 @@ def _draw(
     ranking: Ranking,
     odds: Odds | None,
     smoothing: float,
+    is_precise: bool,
     seed: int,
     copy_rows: bool,
-) -> tuple[list[tuple[Array, ...]], list[Rows], Floats | float]:
+) -> tuple[list[tuple[Array, ...]], list[Rows], list[Floats]]:
     n_rows = block.rows.n_rows
-    change: Floats | float = 0.0
+    changes = []
     if odds is None:
         chosen = np.arange(n_rows) if block.weight is None else np.flatnonzero(block.weight)
         probability = np.empty(0)
     else:
         if smoothing:
             state.dual = state.dual.copy() if state.is_borrowed else state.dual
-            change = np.zeros(block.rows.n_columns + 1)
-            _core.smooth_duals(block.rows, state, smoothing, change)
+            change, changes = np.empty(n_rows), [new_sums(block.rows.n_columns + 1, is_precise)]
+            _core.smooth_duals(state, smoothing, change)
+            accumulate = _core.accumulate_precisely if is_precise else _core.accumulate
+            accumulate(block.rows, None, change, changes[0])
         chosen, probability = np.empty(n_rows, np.int64), np.empty(n_rows)
         seed = derive_seed(seed, block.start)
         count = _core.draw(state, ranking, odds, seed, chosen, probability)
@@ -155,7 +162,7 @@ def _draw(
     fields += [state.residual[at].copy()]
     if block.weight is not None:
         fields.append(block.weight[at])
-    return [tuple(fields)], [block.rows.take(chosen)] if copy_rows else [], change
+    return [tuple(fields)], [block.rows.take(chosen)] if copy_rows else [], changes
 
 
 class Duals:
@@ -171,7 +178,9 @@ class Duals:
         if self.data.n_weighted > tuning.LEAST_DRAWN:
             self.frame = Leverage(self.design.columns.plain, find_probes(self.design, basis))
 
-    def scan(self, scan: Scan, is_precise: bool, update: tuple[Indices, Floats] | None) -> tuple[Evidence, int]:
+    def scan(
+        self, scan: Scan, is_precise: bool, update: tuple[Indices, Floats] | None
+    ) -> tuple[Evidence, int]:
         """Store the working set's new dual values, and gather the evidence in one pass."""
         own, starts = None if update is None else [update], self.data.starts
         if update is not None and len(starts) > 1:
@@ -179,9 +188,13 @@ class Duals:
             parts = zip(*(np.split(values, cuts) for values in update), starts, strict=True)
             own = [(rows - start, values) for rows, values, start in parts]
         self.are_refined |= update is not None
-        return self.data.fold_states(_scan, self.states, self.task, self.frame, scan, is_precise, own=own)
+        return self.data.fold_states(
+            _scan, self.states, self.task, self.frame, scan, is_precise, own=own
+        )
 
-    def draw(self, size: float, ranking: Ranking, smoothing: float, seed: int) -> WorkingSet:
+    def draw(
+        self, size: float, ranking: Ranking, smoothing: float, is_precise: bool, seed: int
+    ) -> WorkingSet:
         """About `size` rows, near their kink at the model last scanned.
 
         With a `smoothing`, every dual value is first set from its kink smoothed over that width.
@@ -190,8 +203,8 @@ class Duals:
         if size < data.n_weighted and self.frame is not None:
             histogram = data.fold_states(_count_importance, self.states, ranking, reads_rows=False)
             odds = _choose_odds(histogram, size)
-        parts, copies, change = data.fold_states(
-            _draw, self.states, ranking, odds, smoothing, seed, is_remote
+        parts, copies, changes = data.fold_states(
+            _draw, self.states, ranking, odds, smoothing, is_precise, seed, is_remote
         )
         fields = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         index, probability, y, dual, residual, *weight = fields
@@ -203,7 +216,7 @@ class Duals:
             residual,
             Rows.stack(copies) if data.whole is None else data.whole.rows,
             np.arange(len(index)) if is_remote else index,
-            change if np.ndim(change) else None,
+            changes,
         )
 
 
