@@ -3,12 +3,7 @@
 python benchmarks/run.py [--data FOLDER] [section ...]
 """
 
-import os
-
-# BLAS reads these once, when NumPy loads.
-os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
-os.environ.pop("OPENBLAS_CORETYPE", None)
-os.environ.pop("OPENBLAS_L2_SIZE", None)
+import single_thread  # noqa: F401, I001
 
 import argparse
 import warnings

@@ -1,20 +1,26 @@
+from collections.abc import Callable
 from typing import Any
 
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty, Targets
-from shuffleprox._solver.exact import State
-from shuffleprox._solver.sweeps import Tuning
-from shuffleprox._solver.working_set import Odds, Pieces, Pulls
+from shuffleprox._solver.ascent import AscentJob
+from shuffleprox._solver.goal import Target
+from shuffleprox._solver.interior import InteriorJob
+from shuffleprox._solver.multipliers import MultipliersJob
+from shuffleprox._solver.piecewise import Piecewise
+from shuffleprox._solver.subproblem import Pieces
+from shuffleprox._solver.working_set import Odds, Ranking, RowState
 from shuffleprox._typing import Array, Floats, Indices
 
-N_PULL_BINS: int
-N_PIECE_FIELDS: int
+N_IMPORTANCE_BINS: int
+N_TALLIES: int
+N_SUM_LINES: int
 
 def instruction_sets() -> list[str]: ...
 def use_instruction_set(name: str) -> None: ...
 def check_csr(rows: Rows) -> int: ...
 def compress(rows: Rows, values: Array, indices: Array, indptr: Array) -> int: ...
-def take_dense(rows: Rows, chosen: Indices, out: Floats) -> None: ...
+def take_dense(rows: Rows, chosen: Indices, columns: Indices | None, out: Floats) -> None: ...
 def take_sparse(
     rows: Rows,
     chosen: Indices,
@@ -25,9 +31,15 @@ def take_sparse(
 ) -> None: ...
 def multiply(rows: Rows, chosen: Indices | None, model: Floats, out: Floats) -> None: ...
 def accumulate(rows: Rows, chosen: Indices | None, factors: Floats, out: Floats) -> None: ...
+def multiply_precisely(
+    rows: Rows, chosen: Indices | None, model: Floats, out: Floats, sizes: Floats
+) -> None: ...
+def accumulate_precisely(
+    rows: Rows, chosen: Indices | None, factors: Floats, out: Floats
+) -> None: ...
 def column_sums(rows: Rows, weight: Floats | None, sums: Floats, squares: Floats) -> None: ...
 def row_norms(rows: Rows, metric: Floats, out: Array) -> None: ...
-def gram(rows: Rows, weight: Floats | None, out: Floats) -> None: ...
+def gram(rows: Rows, chosen: Indices | None, weight: Floats | None, out: Floats) -> None: ...
 def permute(order: Indices, seed: int) -> None: ...
 def shuffle(
     rows: Rows,
@@ -44,48 +56,45 @@ def scan(
     rows: Rows,
     targets: Targets,
     model: Floats,
-    dual: Floats | None,
-    reset_dual: bool,
-    residual: Floats | None,
     dual_sum: Floats,
-) -> tuple[float, float, float, int]: ...
+    dual: Floats | None = ...,
+    takes_subgradients: bool = ...,
+    residual: Floats | None = ...,
+    resolution: float = ...,
+    violated: Array | None = ...,
+) -> dict[str, Any]: ...
 def column_gap(
-    penalty: Penalty, model: Floats, dual_sum: Floats, size: Floats, noise: float
-) -> tuple[float, float, float, float]: ...
-def count_pulls(
-    targets: Targets,
-    pulls: Pulls,
-    residual: Floats,
-    dual: Floats,
-    norm: Array | None,
-    histogram: Floats,
-) -> None: ...
-def select(
-    rows: Rows,
-    targets: Targets,
-    pulls: Pulls,
-    residual: Floats,
-    dual: Floats,
-    norm: Array | None,
-    odds: Odds,
-    pinned: Array | None,
-    seed: int,
-    dual_sum: Floats,
-    chosen: Indices,
-    chance: Floats,
-) -> int: ...
-def sweep(
-    rows: Rows,
     penalty: Penalty,
-    pieces: Pieces,
     model: Floats,
     dual_sum: Floats,
-    variance: Floats,
-    has_intercept: bool,
-    tuning: Tuning,
-    max_visits: float,
-    seed: int,
-) -> float: ...
-def newton(
-    rows: Rows, state: State, max_iterations: int, is_interior: bool, solver: Any
+    size: Floats,
+    noise: float,
+    loss: float,
+    dual_scale: float,
+) -> tuple[float, float, float]: ...
+def smooth_duals(state: RowState, width: float, changes: Floats) -> None: ...
+def count_importance(state: RowState, ranking: Ranking, histogram: Floats) -> None: ...
+def draw(
+    state: RowState, ranking: Ranking, odds: Odds, seed: int, chosen: Indices, probability: Floats
 ) -> int: ...
+def ascend(
+    rows: Rows, penalty: Penalty, pieces: Pieces, job: AscentJob, poll: Callable[[], None]
+) -> tuple[int, float]: ...
+def multipliers(
+    problem: Piecewise,
+    target: Target,
+    job: MultipliersJob,
+    move: Floats,
+    dual: Floats,
+    max_iterations: int,
+    poll: Callable[[], None],
+) -> tuple[int, int]: ...
+def interior(
+    problem: Piecewise,
+    target: Target,
+    job: InteriorJob,
+    move: Floats,
+    dual: Floats,
+    max_iterations: int,
+    poll: Callable[[], None],
+) -> tuple[int, int]: ...

@@ -440,8 +440,8 @@ cdef cpp.Lines as_lines(lines) except *:
     return cpp.Lines(
         len(lines.start) - 1,
         as_index(lines.start),
-        as_index(lines.index),
-        reading(lines.value, len(lines.index)),
+        as_index(lines.column),
+        reading(lines.value, len(lines.column)),
     )
 
 

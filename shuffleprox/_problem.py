@@ -23,6 +23,10 @@ class Loss(NamedTuple):
         return max(-self.low, self.high)
 
     @property
+    def least_slope(self) -> float:
+        return min(-self.low, self.high)
+
+    @property
     def quantile(self) -> float:
         """The quantile of y that is the best constant prediction."""
         return self.low / (self.low - self.high)

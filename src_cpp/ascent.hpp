@@ -1,8 +1,8 @@
 // Dual coordinate ascent inside a proximal-point loop. With v the sum of a_k x_k and centre c,
 //     w_j = clip(soft(damping_j c_j - v_j, l1) / (l2_j + damping_j))
 //     a_k <- clip(a_k + (x_k . w - y_k) / q_k),   q_k = sum of x_kj^2 / (l2_j + damping_j).
-// Here damping_j = max(proximal_weight variance_j - l2, 0). The centre follows w after each sweep. Settled
-// pieces are set aside, as in Hsieh et al. (2008).
+// Here damping_j = max(proximal_weight variance_j - l2, 0). The centre follows w after each sweep.
+// Settled pieces are set aside, as in Hsieh et al. (2008).
 #pragma once
 
 #include "loss.hpp"
@@ -101,8 +101,7 @@ class DualAscent {
         }
         const double centre = job_.model[width_];
         intercept_step_size_ = job_.has_intercept ? 1 / job_.proximal_weight : 0;
-        intercept_ = {
-            width_, 1, centre, centre - job_.dual_sum[width_] * intercept_step_size_, 0};
+        intercept_ = {width_, 1, centre, centre - job_.dual_sum[width_] * intercept_step_size_, 0};
     }
 
     // Returns the pieces' gaps as they were at their visits. `margin` is the largest violation of
@@ -164,7 +163,8 @@ class DualAscent {
     ALWAYS_INLINE void ascend(Piece& piece, const Row& row, double residual) {
         const double* step_size = step_size_;
         if (piece.rate == 0)
-            piece.rate = 1 / greater(squared_norm(row, step_size) + intercept_step_size_, least_curvature);
+            piece.rate =
+                1 / greater(squared_norm(row, step_size) + intercept_step_size_, least_curvature);
         const double next = clip(piece.dual + residual * piece.rate, piece.low, piece.high);
         const double fall = piece.dual - next;
         piece.dual = next;

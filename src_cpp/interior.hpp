@@ -161,7 +161,8 @@ class InteriorPoint : NewtonMethod {
             std::memcpy(scratch_, dual_residual_, bytes(size_));
             for (Index k = first; k < count_; ++k) add_kink(k, change_[k], scratch_);
             if (host_.solve(host_.context, scratch_, push_, step_, change_)) return false;
-            for (Index k = first; k < count_; ++k) change_[k] = dot(problem_.kinks, k - first, step_);
+            for (Index k = first; k < count_; ++k)
+                change_[k] = dot(problem_.kinks, k - first, step_);
         } else {
             std::memcpy(step_, dual_residual_, bytes(size_));
             add_transposed(change_, step_);
@@ -210,8 +211,10 @@ class InteriorPoint : NewtonMethod {
         const double trust = lesser(lesser(length.dual, length.primal) / trusted_predictor, 1.0);
         each_piece([&](Index k, auto at) {
             const auto change = trust * at(change_);
-            store(low_change_ + k, (barrier * at(job_.low_weight) - change * at(low_change_)) / at(above_));
-            store(high_change_ + k, (barrier * at(job_.high_weight) + change * at(high_change_)) / at(below_));
+            store(low_change_ + k,
+                  (barrier * at(job_.low_weight) - change * at(low_change_)) / at(above_));
+            store(high_change_ + k,
+                  (barrier * at(job_.high_weight) + change * at(high_change_)) / at(below_));
         });
         if (!find_direction(length)) return false;
         const double reach = 1 - greater(most_margin * ratio, least_margin);
@@ -224,9 +227,6 @@ class InteriorPoint : NewtonMethod {
             add_to(low_slack_ + k, length.primal * at(low_change_));
             add_to(high_slack_ + k, length.primal * at(high_change_));
         });
-#ifdef DBG
-        if (getenv("DI")) printf("it%ld mu%.1e d%.2g p%.2g ratio%.2g gap%.1e obj%.7g inf%.0e\n", iterate_.n_iterations, barrier_, length.dual, length.primal, ratio, gap_, objective_, infeasibility_);
-#endif
         infeasibility_ *= 1 - length.dual;
         for (Index j = 0; j < size_; ++j) iterate_.move[j] += length.primal * step_[j];
         return true;

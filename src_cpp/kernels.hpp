@@ -57,7 +57,7 @@ struct RowTotals {
     double mass;      // of |a_i|
     double exposure;  // compensated only: of |x_i| . |w| + |b|, times the slope that an error meets
     Index n_violators;
-    Index depth;                      // the most roundings that any term of a plain dual sum meets
+    Index depth;                     // the most roundings that any term of a plain dual sum meets
     double least_shift, most_shift;  // of the intercept, between which no row changes sides
 };
 
@@ -66,7 +66,7 @@ struct ScanJob {
     double* dual;  // is moved into its interval; null stands for the subgradients
     bool takes_subgradients;
     bool is_compensated;
-    double* residual;  // may be null
+    double* residual;        // may be null
     double resolution;       // a row is a violator if its gap exceeds this times its weight
     std::uint8_t* violated;  // null, or is set for each violator
     double* dual_sum;        // the sum of a_i [x_i, 1] is added to it
@@ -127,8 +127,7 @@ struct Lapack {
 struct Host {
     void* context;
     bool (*should_stop)(void* context);
-    // These need lines of one entry each.
-    // Null, or these solve  diagonal * move + X' change = right,  change = scaling * (X move + push).
+    // Null, or these solve the system of systems.py. Each kink must then have one entry.
     bool (*factor)(void* context, const double* scaling, const double* diagonal);
     bool (*solve)(void* context, const double* right, const double* push, double* move,
                   double* change);
@@ -185,10 +184,11 @@ struct MultipliersJob {
 };
 
 struct InteriorJob {
-    const double* guess;   // residuals whose central path is the start
-    // Each piece's barrier terms at its two ends are weighted by these, which add up to 2 on average.
+    const double* guess;  // residuals whose central path is the start
+    // Each piece's barrier terms at its two ends are weighted by these, which add up to 2 on
+    // average.
     const double *low_weight, *high_weight;
-    double barrier;        // the first barrier parameter
+    double barrier;                 // the first barrier parameter
     const double* proximal_weight;  // of each coordinate, per unit of the barrier parameter
     // Null, or each piece's maximum is less softness (a - centre)^2 / 2.
     const double* softness;

@@ -22,7 +22,8 @@ class Multipliers : NewtonMethod {
         find_dual_residual();
         advance(0, true);
         for (Index n_late_steps = 0; iterate_.n_iterations < iterate_.max_iterations;) {
-            if (static_cast<double>(n_gram_rows_) > most_grams * static_cast<double>(n_rows_)) break;
+            if (static_cast<double>(n_gram_rows_) > most_grams * static_cast<double>(n_rows_))
+                break;
             if (host_.should_stop(host_.context)) return interrupted;
             ++iterate_.n_iterations;
             if (!find_direction()) return singular;
@@ -31,9 +32,6 @@ class Multipliers : NewtonMethod {
             advance(length, false);
             if (!std::isfinite(gap_ + objective_)) return stalled;
             if (is_unbounded()) return unbounded;
-#ifdef DBG
-            if (getenv("DM")) printf("it%ld w%.1e len%.2g dec%.1e gap%.1e obj%.7g act%ld prox%.0e\n", iterate_.n_iterations, width_, length, decrement, gap_, objective_, n_active_, proximal_weight_);
-#endif
             adapt_proximal_weight(length);
 
             const bool is_last = job_.is_single_stage || gap_ <= target_gap();
@@ -41,8 +39,8 @@ class Multipliers : NewtonMethod {
             const bool is_settled =
                 decrement * greater(length, short_length) < settled_share * gap_;
             // With few rows left in the active set, Newton's method finds the last ones singly.
-            const bool is_scarce = static_cast<double>(n_active_) <
-                                       least_active_rows * static_cast<double>(size_);
+            const bool is_scarce =
+                static_cast<double>(n_active_) < least_active_rows * static_cast<double>(size_);
             n_late_steps += n_late_steps > 0 || is_last || (is_settled && is_scarce);
             const double grace = is_scarce ? 0 : rich_grace;
             if (static_cast<double>(n_late_steps - job_.patience) > grace) return near_optimum;
@@ -115,7 +113,8 @@ class Multipliers : NewtonMethod {
             const double residual = offset_[k] + shift_[k];
             // Crossing a bound costs about its multiplier, not the slope of the wall that holds it.
             if (low_[k] * high_[k] == 0)
-                gap_ += std::fabs(dual_[k] * residual) - piece_gap(dual_[k], residual, low_[k], high_[k]);
+                gap_ += std::fabs(dual_[k] * residual) -
+                        piece_gap(dual_[k], residual, low_[k], high_[k]);
         }
     }
 
@@ -171,7 +170,8 @@ class Multipliers : NewtonMethod {
         if (is_first_stage_)
             for (Index at = 0; at < size_ * size_; ++at) prior_[at] = gram_[at] / width_;
         for (Index j = 0; j < size_; ++j) {
-            diagonal_[j] = problem_.curvature[j] + damping_share * proximal_weight_ * problem_.damping[j];
+            diagonal_[j] =
+                problem_.curvature[j] + damping_share * proximal_weight_ * problem_.damping[j];
             step_[j] = dual_residual_[j];
         }
         const auto scaling = [&](Index k) { return is_active(k) ? job_.penalty[k] / width_ : 0; };

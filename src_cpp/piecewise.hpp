@@ -1,5 +1,6 @@
 // The problem that both second-order methods solve, for a move m from the current model:
-//     minimise  gradient . m + m' H m / 2 + sum over k of the maximum of a r_k, for a in its interval
+//     minimise  gradient . m + m' H m / 2 + sum over k of the maximum of a r_k, for a in its
+//     interval
 // where r = offset + A m and H = diag(curvature) + squares' squares. Rows, L1 terms and bounds are
 // all pieces of that one kind: A stacks [X, 1] on the lines of the penalty's kinks.
 #pragma once
@@ -102,8 +103,8 @@ class NewtonMethod {
 
     // No true objective is negative.
     bool is_unbounded() const {
-        return objective_ < -(unbounded_margin * problem_.objective + objective_error_ +
-                              problem_.least_gap);
+        return objective_ <
+               -(unbounded_margin * problem_.objective + objective_error_ + problem_.least_gap);
     }
 
     double target_gap() const {
@@ -111,8 +112,8 @@ class NewtonMethod {
         return clip(wanted, problem_.least_gap, problem_.most_gap);
     }
 
-    // Factors the sum of diag(diagonal_), the matrix whose lower triangle entry(j * size + k) gives,
-    // and the products of the squares' lines and of the kinks', each times scaling(piece).
+    // Factors the sum of diag(diagonal_), the matrix whose lower triangle entry(j * size + k)
+    // gives, and the products of the squares' lines and of the kinks', each times scaling(piece).
     // Collinear columns leave it singular to rounding, which a small ridge mends.
     template <class Entry, class Scaling>
     bool factor_normal_matrix(Entry entry, Scaling scaling) {

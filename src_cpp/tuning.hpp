@@ -1,47 +1,52 @@
+// The methods' tuning constants. None of them can make a certificate false.
 #pragma once
 
 namespace shuffleprox {
 namespace {
 
-constexpr double least_curvature = 1e-280;
-constexpr double sum_error = 1e-14;
-constexpr double unbounded_margin = 1e-3;
-constexpr double least_ridge = 1e-15;
-constexpr double ridge_growth = 100;
-constexpr double stall_depth = 1e-6;
+// Both second-order methods
+constexpr double least_curvature = 1e-280;  // its reciprocal cannot overflow
+constexpr double sum_error = 1e-14;         // relative, of a method's own running objective
+constexpr double unbounded_margin = 1e-3;   // an objective further below 0 is not rounding error
+constexpr double least_ridge = 1e-15;       // the rounding error of a Gram matrix
+constexpr double ridge_growth = 100;        // so that few factorisations fail
+constexpr double stall_depth = 1e-6;        // of the target: any gap left by then is rounding error
 
-constexpr double most_first_decrement = 4;
-constexpr double max_starts = 5;
-constexpr double most_barrier_growth = 1e4;
-constexpr double most_infeasibility = 1e-6;
-constexpr double active_growth = 3;
-constexpr double indicator_depth = 300;
-constexpr double max_idle_steps = 10;
-constexpr double near_end = 1e-3;
-constexpr double trusted_predictor = 0.25;
-constexpr double least_margin = 5e-4;
-constexpr double most_margin = 0.1;
+// Interior points
+constexpr double most_first_decrement = 4;   // Newton's method is quick only within a few
+constexpr double max_starts = 5;             // each costs a factorisation
+constexpr double most_barrier_growth = 1e4;  // the decrement overstates what a poor start needs
+constexpr double most_infeasibility = 1e-6;  // of the first dual residual, before the gap counts
+constexpr double indicator_depth = 300;      // the gap's fall over which the scalings are compared
+constexpr double active_growth = 3;          // an active piece's grows about as much as that
+constexpr double max_idle_steps = 10;        // the gap may rise for a few steps and recover
+constexpr double near_end = 1e-3;            // of an interval, where subtraction loses digits
+constexpr double trusted_predictor = 0.25;   // a shorter step gives a poor second-order term
+constexpr double least_margin = 5e-4;        // from the boundary, the customary 0.9995
+constexpr double most_margin = 0.1;          // after a poor predictor, to regain centrality
 
-constexpr double most_grams = 6;
-constexpr double narrowing = 2;
-constexpr double settled_share = 0.1;
-constexpr double jammed_length = 0.1;
-constexpr double short_length = 0.3;
-constexpr double full_length = 0.9;
-constexpr double least_active_rows = 3;
-constexpr double rich_grace = 20;
-constexpr double first_proximal_weight = 0.1;
-constexpr double least_proximal_weight = 1e-14;
-constexpr double full_step_relief = 0.1;
-constexpr double damping_share = 0.01;
-constexpr double max_line_trials = 40;
-constexpr double line_tolerance = 0.02;
-constexpr double most_line_growth = 10;
-constexpr double secant_margin = 0.2;
-constexpr double stationary_share = 1e-18;
+// Multipliers
+constexpr double most_grams = 6;          // over all the rows: interior points would cost no more
+constexpr double narrowing = 2;           // of the width; faster costs more steps than it saves
+constexpr double settled_share = 0.1;     // of the gap: a stage has little more to give
+constexpr double least_active_rows = 3;   // a column, for Newton steps to see the curvature
+constexpr double rich_grace = 20;         // extra steps to finish, while there are that many
+constexpr double jammed_length = 0.1;     // limits the proximal weight's growth in one step
+constexpr double short_length = 0.3;      // a shorter step raises that weight
+constexpr double full_length = 0.9;       // a longer one lowers it
+constexpr double full_step_relief = 0.1;  // by this factor, as in Levenberg and Marquardt
+constexpr double first_proximal_weight = 0.1;    // of the first stage's Hessian
+constexpr double least_proximal_weight = 1e-14;  // keeps the matrix definite
+constexpr double damping_share = 0.01;           // for directions that even the first stage missed
+constexpr double max_line_trials = 40;           // a bracket is then narrower than rounding error
+constexpr double line_tolerance = 0.02;     // of the first slope; a finer search saves no steps
+constexpr double most_line_growth = 10;     // a flat stretch says nothing of where it ends
+constexpr double secant_margin = 0.2;       // makes a bracket shrink from both ends
+constexpr double stationary_share = 1e-18;  // of the damping, in place of a curvature of 0
 
-constexpr double max_sweeps = 200;
-constexpr double hot_gain = 3;
+// Dual ascent
+constexpr double max_sweeps = 200;  // a call, as sweeps over few rows still pay for every column
+constexpr double hot_gain = 3;      // times the mean gain earns a row extra visits
 
 }  // namespace
 }  // namespace shuffleprox

@@ -1,5 +1,6 @@
 """Answers that share no code with the package: a plain loop, and Clarabel's LP and QP solver."""
 
+import math
 from dataclasses import dataclass, replace
 
 import clarabel
@@ -56,10 +57,16 @@ class Case:
         ones = np.ones_like(y)
         return [(up * ones, -up * y - self.epsilon), (-down * ones, down * y - self.epsilon)]
 
-    def objective(self, coef, intercept):
-        w, used = np.ravel(coef), self.weights > 0
-        prediction = self.X[used] @ w + np.ravel(intercept)[0]
-        losses = [slope * prediction + offset for slope, offset in self.lines(self.y[used])]
+    def objective(self, coef, intercept, exactly=False):
+        """With `exactly`, no digit is lost however much a row's terms cancel."""
+        w, b, used = np.ravel(coef), np.ravel(intercept)[0], self.weights > 0
+        X, y = self.X[used], self.y[used]
+        if exactly:  # the lines are then taken about each row's target
+            residual, lines = exact_residuals(X, y, w, b), self.lines(y)
+            at_target = 0.0 if self.loss == "hinge" else -self.epsilon
+            losses = [slope * residual + at_target for slope, _ in lines]
+        else:
+            losses = [slope * (X @ w + b) + offset for slope, offset in self.lines(y)]
         loss = np.average(np.maximum(np.max(losses, axis=0), 0), weights=self.weights[used])
         penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) / 2 * w @ w
         return loss + self.alpha * penalty
@@ -68,19 +75,36 @@ class Case:
         low, high = self.bounds or (-np.inf, np.inf)
         return (np.broadcast_to(limit, self.X.shape[1]) for limit in (low, high))
 
-    def optimum(self):
+    def optimum(self, whiten=False):
         """The objective at Clarabel's solution, so never less than the true optimum."""
+        return self.objective(*self.solution(whiten), exactly=whiten)
+
+    def solution(self, whiten=False, hint=None):
+        """Clarabel's weights and intercept. Nearly collinear columns need `whiten`.
+
+        A `hint` of the residuals makes it quick: see `merge_far_rows`.
+        """
         used = self.weights > 0
-        X, y, weight = self.X[used], self.y[used], self.weights[used]
-        X = X.toarray() if sp.issparse(X) else X
+        X, y, weight = dense(self.X[used]), self.y[used], self.weights[used]
         n, d = X.shape
         mean = X.mean(axis=0) * self.fit_intercept
         scale = np.sqrt(((X - mean) ** 2).mean(axis=0))
         scale[scale <= 1e-14 * np.abs(mean)] = 1.0
-        rows = sp.csr_array(np.c_[(X - mean) / scale, np.full(n, float(self.fit_intercept))])
-        # The variables are the scaled weights, the intercept, |w| and the losses.
-        picks, eye = sp.eye_array(d, d + 1).tocsr(), sp.eye_array(d)
-        blocks = [[picks, -eye, None], [-picks, -eye, None], [None, None, -sp.eye_array(n)]]
+        rows, basis = np.c_[X, np.full(n, float(self.fit_intercept))], sp.eye_array(d + 1).tocsr()
+        if whiten:
+            rows = rows.astype(np.longdouble)
+        rows[:, :-1] = (rows[:, :-1] - mean) / scale
+        if whiten:
+            basis = whitening(rows, self.alpha * np.r_[1 / scale, 0], np.r_[mean / scale, 0])
+            rows = (rows @ basis).astype(float)
+        if hint is not None:
+            rows, y, weight = merge_far_rows(rows, y, weight, hint[used], self.loss == "hinge")
+            n = len(y)
+        # The variables are the move in the basis, the sizes of the scaled weights, and the losses.
+        rows, picks, eye = sp.csr_array(rows), sp.csr_array(basis[:-1]), sp.eye_array(d)
+        l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+        sized = picks * bool(l1)
+        blocks = [[sized, -eye, None], [-sized, -eye, None], [None, None, -sp.eye_array(n)]]
         limits = [np.zeros(2 * d + n)]
         for slope, offset in self.lines(y):
             blocks.append([sp.diags_array(slope) @ rows, None, -sp.eye_array(n)])
@@ -90,19 +114,18 @@ class Case:
             held = np.flatnonzero(np.isfinite(bound))
             blocks.append([sign * picks[held], None, None])
             limits.append(sign * (bound * scale)[held])
-        A = sp.block_array(blocks, format="csc")
-        curvature = np.r_[self.alpha * (1 - self.l1_ratio) / scale**2, np.zeros(1 + d + n)]
-        cost = np.r_[np.zeros(d + 1), self.alpha * self.l1_ratio / scale, weight / weight.sum()]
+        A, size = sp.block_array(blocks, format="csc"), rows.shape[1]
+        curvature = sp.triu(picks.T @ sp.diags_array(l2 / scale**2) @ picks)
+        P = sp.block_diag([curvature, sp.csr_array((d + n, d + n))], format="csc")
+        cost = np.r_[np.zeros(size), l1 / scale, weight / weight.sum()]
         settings = clarabel.DefaultSettings()
         settings.verbose = False
         settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
         cones = [clarabel.NonnegativeConeT(A.shape[0])]
-        P = sp.diags_array(curvature, format="csc")
-        x = np.array(
-            clarabel.DefaultSolver(P, cost, A, np.concatenate(limits), cones, settings).solve().x
-        )
-        w = np.clip(x[:d] / scale, low, high)
-        return self.objective(w, (x[d] - mean @ w) * self.fit_intercept)
+        solver = clarabel.DefaultSolver(P, cost, A, np.concatenate(limits), cones, settings)
+        model = basis @ np.array(solver.solve().x[:size], np.longdouble)
+        w = np.clip((model[:d] / scale).astype(float), low, high)
+        return w, float(model[d] - mean @ w.astype(np.longdouble)) * self.fit_intercept
 
     def algorithm1(self, orders, step, iterate="last"):
         """The weights and the intercept after the paper's loop. Each item of an order lists the
@@ -128,6 +151,50 @@ class Case:
                 iterates.append(np.r_[w, b])
         kept = {"last": 1, "suffix": len(orders[-1]), "average": t}[iterate]
         return np.mean(iterates[-kept:], axis=0)
+
+
+def dense(X):
+    return np.asarray(X.toarray() if sp.issparse(X) else X, float)
+
+
+def exact_residuals(X, y, w, b):
+    """X w + b - y, correctly rounded: products of half-floats are exact, and so is fsum."""
+
+    def halves(values):
+        mantissa, exponent = np.frexp(values)
+        upper = np.ldexp(np.rint(mantissa * 2.0**26), exponent - 26)
+        return upper, values - upper
+
+    residuals = []
+    for start in range(0, len(y), 4096):
+        rows, targets = dense(X[start : start + 4096]), y[start : start + 4096]
+        products = [half * other for half in halves(rows) for other in halves(w)]
+        terms = np.column_stack([*products, np.full(len(targets), b), -targets])
+        residuals += map(math.fsum, terms.tolist())
+    return np.array(residuals)
+
+
+def merge_far_rows(rows, y, weight, residual, by_label, n_kept=1500, n_groups=50):
+    """Rows far from their kink, merged into means on each side. That can only lower the optimum,
+    so a solution that is as good on all the rows is optimal, whatever the residuals were."""
+    rank = np.argsort(np.argsort(np.abs(residual) / np.linalg.norm(rows, axis=1)))
+    side = (residual > 0) + 2 * (by_label & (y > 0))
+    group = np.where(rank < n_kept, -1 - rank, 4 * (rank % n_groups) + side)
+    group = np.unique(group, return_inverse=True)[1]
+    totals = np.bincount(group, weight)
+    means = sp.csr_array((weight / totals[group], (group, np.arange(len(y)))))
+    return means @ rows, np.sign(means @ y) if by_label else means @ y, totals
+
+
+def whitening(rows, ridge, offset):
+    """A basis in which the columns, each with its ridge, are orthonormal. Directions in which they
+    cancel to their last few bits are left out; `offset` is what centring took from each."""
+    stacked, basis = np.r_[rows / np.sqrt(len(rows)), np.diag(ridge)], np.eye(len(ridge))
+    for _ in range(2):  # one decomposition resolves only so many digits
+        _, values, vectors = np.linalg.svd((stacked @ basis).astype(float), full_matrices=False)
+        basis = basis @ vectors.T / np.maximum(values, 1e-9 * values[0])
+    noise = 8 * np.finfo(float).eps * (1 + np.abs(offset)) @ np.abs(basis)
+    return basis[:, np.linalg.norm(stacked @ basis, axis=0) > noise]
 
 
 def assert_certified(case, model, optimum=None, slack=1e-11):

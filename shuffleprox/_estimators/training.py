@@ -99,7 +99,8 @@ class Training:
             return
         which = ""
         if self.classes is not None and len(solutions) > 1:
-            which = f" for {self.classes[[each.is_tied for each in solutions]].tolist()} against the rest"
+            tied = self.classes[[each.is_tied for each in solutions]].tolist()
+            which = f" for {tied} against the rest"
         warnings.warn(
             f"Most rows tie at the margin{which}: the optimum is nearly a constant, so its scores "
             "rank nothing. Use class_weight='balanced', a larger C, or more informative features.",

@@ -42,37 +42,32 @@ class DualAscent(NamedTuple):
 
     def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
         problem, coordinates, start = sub.problem, sub.coordinates, sub.centre.model
-        design, n_all = problem.design, problem.design.data.n_rows
+        design, n_all = problem.design, problem.n_rows
         rows, position = sub.place_rows(prefers_copy=False)
         pieces = sub.pieces(position, sub.working.targets.y)
-        penalty, variance, model = (
-            coordinates.penalty.times(n_all),
-            coordinates.variance,
-            start.copy(),
-        )
+        penalty, variance = coordinates.penalty.times(n_all), coordinates.variance
+        model = start.copy()
         if (columns := coordinates.columns) is not None:
             model = np.append(start[columns], start[-1])
             if penalty.low is not None and penalty.high is not None:
                 penalty = penalty._replace(low=penalty.low[columns], high=penalty.high[columns])
-        at_shift = 0.0 if coordinates.shift is None else coordinates.shift @ start[:-1]
-        model[-1] += at_shift
+        if coordinates.shift is not None:
+            model[-1] += coordinates.shift @ start[:-1]
         if penalty.l1 > 0:
             # Rare columns, which L1 mostly holds at 0, would otherwise shorten every row's step.
             entry = math.sqrt(design.columns.plain.variance.sum() / design.row_size)
             variance = variance + tuning.L1_VARIANCE * problem.penalty.l1 * entry
         dual_sum = coordinates.gradient(sub.sums)
         outside = dual_sum[-1] - pieces.dual.sum()
-        target = max(
-            tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre),
-            tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective),
-        )
-        if not sub.centre.evidence.mass:
-            target = tuning.FIRST_ASCENT_GAP * problem.scale.unit
+        target = tuning.FIRST_ASCENT_GAP * problem.unit
+        if sub.centre.evidence.mass:
+            reduced = tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre)
+            target = max(reduced, tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective))
         job = AscentJob(
             model,
             dual_sum,
             variance,
-            sub.proximal_weight * n_all / problem.scale.unit,
+            sub.proximal_weight * n_all / problem.unit,
             design.fit_intercept,
             self.average,
             n_all * target,

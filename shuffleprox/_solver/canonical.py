@@ -25,19 +25,12 @@ def canonical(
     least, most = result.evidence.least_shift, result.evidence.most_shift
     slack = 2 * (summation_error(problem) * result.objective + result.rounding)
     is_wide = coordinates.rank is None and data.n_columns >= data.n_weighted and data.in_memory
+    majority = problem.task.positive_share - 0.5
     if is_wide and coordinates.penalty.is_absent:
         model, slack = _project_wide(model, design, progress), goal.gap(result.objective)
-    elif (
-        result.objective + slack >= goal.baseline
-        and abs(problem.task.positive_share - 0.5) > tuning.BALANCED
-    ):
-        model[:-1], model[-1] = (
-            0.0,
-            design.fit_intercept * np.sign(problem.task.positive_share - 0.5),
-        )
-    elif (
-        design.fit_intercept and tuning.LEAST_INTERVAL * problem.scale.unit < most - least < np.inf
-    ):
+    elif result.objective + slack >= goal.baseline and abs(majority) > tuning.BALANCED:
+        model[:-1], model[-1] = 0.0, design.fit_intercept * np.sign(majority)
+    elif design.fit_intercept and tuning.LEAST_INTERVAL * problem.unit < most - least < np.inf:
         model[-1] += (least + most) / 2
     if np.array_equal(model, result.model) or progress.passes_left < 1:
         return result
@@ -86,9 +79,8 @@ def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
         dtype=float,
     )
     predictions = rows.multiply(centred(model[:-1]), chosen)
-    scaled = lsmr(
-        operator, predictions, atol=0, btol=0, conlim=0, maxiter=tuning.MAX_PROJECTION_STEPS
-    )[0]
+    limit = tuning.MAX_PROJECTION_STEPS
+    scaled = lsmr(operator, predictions, atol=0, btol=0, conlim=0, maxiter=limit)[0]
     result = centred(scale * scaled)
     result[-1] += model[-1] + mean @ model[:-1] + np.sum(shift * (model - result)[:-1])
     return result

@@ -134,21 +134,14 @@ def compensated(problem: Problem, evidence: Evidence) -> Evidence:
 
 def _sum_of_sizes(problem: Problem, evidence: Evidence) -> float:
     """By Cauchy-Schwarz, the sum of |a_i x_ij| is at most this times column j's size."""
-    return math.sqrt(problem.design.data.n_rows * problem.task.loss.lipschitz * evidence.mass)
+    return math.sqrt(problem.n_rows * problem.task.loss.lipschitz * evidence.mass)
 
 
 def plain_share(problem: Problem, evidence: Evidence, leeway: Leeway) -> float:
     """About the least share of the objective that plain sums leave unproved in step 4."""
-    loss, noise = (
-        problem.task.loss,
-        3 * evidence.depth * ROUNDOFF * _sum_of_sizes(problem, evidence),
-    )
-    return (
-        2
-        * float(noise)
-        * float(np.nansum(leeway.reach * problem.design.columns.size))
-        / min(-loss.low, loss.high)
-    )
+    noise = 3 * evidence.depth * ROUNDOFF * _sum_of_sizes(problem, evidence)
+    leftover = noise * float(np.nansum(leeway.reach * problem.design.columns.size))
+    return 2 * leftover / problem.task.loss.least_slope
 
 
 def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats, float, float]:
@@ -182,7 +175,7 @@ def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats
 
 def collinear_error(problem: Problem, sums: Floats) -> Floats:
     """What the dual sum can change by, if a column's entries change by COLLINEAR of their size."""
-    norm = math.sqrt(problem.design.data.n_rows) * problem.design.columns.size
+    norm = math.sqrt(problem.n_rows) * problem.design.columns.size
     return COLLINEAR * np.maximum(sums[MAGNITUDE, :-1], norm)
 
 
@@ -235,7 +228,7 @@ def certify(
 
     gap = evidence.gap + column_gap + bounded_gap + 2 * leftover * loss.epsilon * n_rows
     share = (1 - dual_scale + shrinkage) * evidence.loss / (total or 1.0)
-    share += summation_error(problem) + (leftover and 2 * leftover / min(-loss.low, loss.high))
+    share += summation_error(problem) + (leftover and 2 * leftover / loss.least_slope)
     if not (gap + share * total < total):
         gap, share = 0.0, 1.0  # no objective is negative
     # Step 5: the residuals' errors reach both the objective and the dual objective.

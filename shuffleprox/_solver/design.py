@@ -53,9 +53,8 @@ class Columns:
     @cached_property
     def norm(self) -> Floats:
         """What each squared weight counts for, when the least of many optima is chosen."""
-        return self.varies * (
-            self.moments.variance() if self.fit_intercept else self._second_moment
-        )
+        squares = self.moments.variance() if self.fit_intercept else self._second_moment
+        return self.varies * squares
 
     def rotate(
         self,

@@ -29,11 +29,10 @@ class Goal(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, tol: float) -> "Goal":
         centre, spread, unit = problem.scale
-        loss = problem.task.loss
-        is_narrow = problem.design.data.n_columns <= tuning.MAX_EXACT_COLUMNS
+        is_narrow = problem.n_columns <= tuning.MAX_EXACT_COLUMNS
         return cls(
             max(tol, 2 * summation_error(problem)),
-            tuning.OBJECTIVE_FLOOR * spread * min(-loss.low, loss.high),
+            tuning.OBJECTIVE_FLOOR * spread * problem.task.loss.least_slope,
             spread or math.inf,
             problem.constant_objective,
             tuning.GRANULES * ROUNDOFF * (abs(centre) + unit),
@@ -61,10 +60,8 @@ class Goal(NamedTuple):
     def is_excused(self, certificate: Certificate) -> bool:
         """Whether float64 could do little better. Huge weights cannot excuse a useless fit."""
         scale = self.scale(certificate.objective)
-        most = max(
-            tuning.MOST_EXCUSED * scale, tuning.OBJECTIVE_FLOOR * self.floor, self.granularity
-        )
-        excused = min(tuning.GRANULES * certificate.granularity, most)
+        most = max(tuning.MOST_EXCUSED * scale, tuning.OBJECTIVE_FLOOR * self.floor)
+        excused = min(tuning.GRANULES * certificate.granularity, max(most, self.granularity))
         return self.shortfall(certificate) <= self.tol * scale + excused
 
     def target(self, centre: Certificate, factor: float, n_rows: int) -> Target:

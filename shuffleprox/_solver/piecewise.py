@@ -15,21 +15,21 @@ class Lines(NamedTuple):
     """Some weights as functions of the coordinates: a small CSR matrix."""
 
     start: Indices
-    index: Indices
+    column: Indices
     value: Floats
 
     @classmethod
     def of(cls, matrix: Floats) -> "Lines":
-        line, index = np.nonzero(matrix)
+        line, column = np.nonzero(matrix)
         start = np.searchsorted(line, np.arange(len(matrix) + 1))
-        return cls(start, np.ascontiguousarray(index), matrix[line, index])
+        return cls(start, np.ascontiguousarray(column), matrix[line, column])
 
     def multiply(self, vector: Floats) -> Floats:
-        return np.add.reduceat(self.value * vector[self.index], self.start[:-1])
+        return np.add.reduceat(self.value * vector[self.column], self.start[:-1])
 
     def matrix(self, size: int) -> Floats:
         out = np.zeros((len(self.start) - 1, size))
-        out[np.repeat(np.arange(len(out)), np.diff(self.start)), self.index] = self.value
+        out[np.repeat(np.arange(len(out)), np.diff(self.start)), self.column] = self.value
         return out
 
 
@@ -65,8 +65,8 @@ class Piecewise(NamedTuple):
     objective: float
 
     @property
-    def is_linear(self) -> bool:
-        return self.squares is None and not self.curvature.any()
+    def n_own(self) -> int:
+        return len(self.own.y)
 
     def apply(self, move: Floats) -> Floats:
         shift = self.rows.multiply(move, self.row)
@@ -75,45 +75,30 @@ class Piecewise(NamedTuple):
     def scale(self) -> Floats:
         """Of each coordinate's column."""
         problem = self.subproblem.problem
-        return np.sqrt(self.damping * (problem.scale.unit / problem.design.data.n_rows))
+        return np.sqrt(self.damping * (problem.unit / problem.n_rows))
 
     def dual_room(self) -> float:
         """What the penalty asks of the dual values of rows that are few enough to fit exactly."""
         problem, penalty = self.subproblem.problem, self.subproblem.coordinates.penalty
-        if (
-            penalty.l1 + penalty.l2 == 0
-            or problem.design.data.n_weighted
-            > tuning.INTERPOLATED_ROWS * problem.design.data.n_columns
-        ):
+        is_tall = problem.design.data.n_weighted > tuning.INTERPOLATED_ROWS * problem.n_columns
+        if is_tall or penalty.l1 + penalty.l2 == 0:
             return np.inf
-        size = float(self.scale()[:-1].max(initial=1e-100))
-        return (
-            tuning.SLIVER
-            * problem.design.data.n_rows
-            * (penalty.l1 + penalty.l2 * problem.scale.unit / size)
-            / size
-        )
+        size = float(self.scale()[:-1].max(initial=tuning.LEAST_SIZE))
+        slope = penalty.l1 + penalty.l2 * problem.unit / size
+        return tuning.SLIVER * problem.n_rows * slope / size
 
     def spans(self) -> Floats:
         """How far each piece's residual moves when the predictions move by one unit."""
-        spans, scale, wild = (
-            np.ones(len(self.offset)),
-            self.scale(),
-            self.subproblem.coordinates.wild,
-        )
-        if self.lines is not None:
-            spans[len(self.own.y) :] = self.lines._replace(value=abs(self.lines.value)).multiply(
-                1 / scale
-            )
-        if wild is not None:
+        spans, scale = np.ones(len(self.offset)), self.scale()
+        if (lines := self.lines) is not None:
+            spans[self.n_own :] = lines._replace(value=abs(lines.value)).multiply(1 / scale)
+        if (wild := self.subproblem.coordinates.wild) is not None:
             cells = self.rows.some_columns(wild, self.own.row) / scale[wild]
-            spans[: len(self.own.y)] = np.maximum(np.abs(cells).max(axis=1), 1.0)
-        return self.subproblem.problem.scale.unit * spans
+            spans[: self.n_own] = np.maximum(np.abs(cells).max(axis=1), 1.0)
+        return self.subproblem.problem.unit * spans
 
     def lift(self, moves: Floats) -> Floats:
-        return self.subproblem.coordinates.lift(
-            moves, self.subproblem.problem.design.data.n_columns
-        )
+        return self.subproblem.coordinates.lift(moves, self.subproblem.problem.n_columns)
 
     def outcome(self, status: Status, move: Floats, on_kink: Array | None = None) -> Outcome:
         """`on_kink` marks the kinks at which a weight belongs exactly."""
@@ -123,12 +108,9 @@ class Piecewise(NamedTuple):
         change, weights = self.lift(move), None
         if self.kinks is not None and on_kink is not None:
             weights = (sub.centre.model + change)[:-1]
-            miss = abs(weights[self.kinks.column] - self.kinks.at)
-            miss *= self.kinks.size
-            harmless = tuning.SNAP_SHARE * sub.goal.gap(sub.centre.objective)
-            on_kink = miss <= np.where(
-                on_kink, harmless, min(harmless, tuning.SNAP * sub.problem.scale.unit)
-            )
+            miss = abs(weights[self.kinks.column] - self.kinks.at) * self.kinks.size
+            is_harmless = miss <= tuning.SNAP_SHARE * sub.goal.gap(sub.centre.objective)
+            on_kink = is_harmless & (on_kink | (miss <= tuning.SNAP * sub.problem.unit))
             weights[self.kinks.column[on_kink]] = self.kinks.at[on_kink]
         found, overshoot = self.dual[: len(own.y)], 0.0
         dual = np.minimum(np.maximum(found, own.low), own.high)
@@ -139,13 +121,13 @@ class Piecewise(NamedTuple):
 
 
 def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
-    design, n_rows = sub.problem.design, sub.problem.design.data.n_rows
+    design, n_rows = sub.problem.design, sub.problem.n_rows
     penalty, zeros = sub.coordinates.penalty.times(n_rows), np.zeros(len(columns))
     # A slope steeper than the rows can pull on a weight is as good as a wall.
     size = np.sqrt(design.columns.plain.variance[columns])
     size[size == 0] = 1.0
     wall = tuning.WALL * n_rows * size
-    parts = []
+    parts: list[tuple[Array, ...]] = []
     if penalty.l1 > 0:
         l1 = np.minimum(wall, penalty.l1)
         parts.append((columns, zeros, -l1, l1, size))
@@ -159,37 +141,32 @@ def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
     return kinks if len(kinks.at) else None
 
 
-def _copies(sub: Subproblem) -> Floats | None:
-    """A row that was drawn with probability p may move its dual value 1 / p times as far, which
-    makes the subproblem an unbiased model of the whole."""
-    working = sub.working
-    if working.probability is None or not sub.smoothing:
-        return None
-    return sub.for_pieces(1 / working.probability)
+def _targets(sub: Subproblem) -> Floats:
+    """How far each row's prediction is from its kink."""
+    working, centre = sub.working, sub.centre
+    is_coarse = centre.granularity > tuning.ROUNDING_SHARE * sub.goal.gap(centre.objective)
+    if not (is_coarse and working.targets.loss.one_sided):
+        return -working.residual
+    # Rounding the model must not carry a row across its margin, which would cost far more.
+    sizes = working.source.multiply_precisely(centre.model[None], working.position)[1][0]
+    return (tuning.SAFE_GRANULES * ROUNDOFF) * sizes * working.targets.y - working.residual
 
 
 def make_piecewise(sub: Subproblem) -> Piecewise:
     problem, coordinates, model = sub.problem, sub.coordinates, sub.centre.model
-    n_all, has_intercept = problem.design.data.n_rows, problem.design.fit_intercept
+    n_all, has_intercept = problem.n_rows, problem.design.fit_intercept
     rows, position = sub.place_rows(prefers_copy=True)
-    targets, working = -sub.working.residual, sub.working
-    if (
-        problem.task.loss.one_sided
-        and sub.centre.granularity > tuning.ROUNDING_SHARE * sub.goal.gap(sub.centre.objective)
-    ):
-        # Rounding the model must not carry a row across its margin, which would cost far more.
-        sizes = working.source.multiply_precisely(model[None], working.position)[1][0]
-        targets += (tuning.SAFE_GRANULES * ROUNDOFF) * sizes * working.targets.y
-    own = sub.pieces(position, targets)
+    own = sub.pieces(position, _targets(sub))
     row = None if len(own.row) == len(position) == rows.n_rows else own.row
-    offset, low, high, dual, copies = -own.y, own.low, own.high, own.dual.copy(), _copies(sub)
-    if copies is not None:
+    offset, low, high, dual, copies = -own.y, own.low, own.high, own.dual.copy(), None
+    if sub.working.probability is not None and sub.smoothing:
+        # A row drawn with probability p may move its dual value 1 / p times as far, which makes
+        # the subproblem an unbiased model of the whole.
+        copies = sub.for_pieces(1 / sub.working.probability)
         low, high = (end + (copies - 1) * (end - dual) for end in (low, high))
 
     variance = np.append(coordinates.variance, 1.0)
-    damping = np.where(variance > tuning.LEAST_VARIANCE, variance, 1.0) * (
-        n_all / problem.scale.unit
-    )
+    damping = np.where(variance > tuning.LEAST_VARIANCE, variance, 1.0) * (n_all / problem.unit)
     gradient, curvature = np.zeros(len(variance)), sub.proximal_weight * damping
     if not sub.is_whole:
         gradient = coordinates.gradient(sub.sums) - rows.combine(dual, row)

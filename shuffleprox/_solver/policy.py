@@ -1,13 +1,18 @@
-"""Which rows and which method each round gets. Every function here is pure."""
+"""Which rows and which method each round gets. Every function here is pure.
+
+A sampled round brings the model near the optimum, from rows that stand for all the others. An exact
+round solves on the rows near their kink, and is the last if no other row changes sides.
+"""
 
 import math
 from typing import NamedTuple
 
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
-from shuffleprox._solver.methods import InteriorPoint, Method, Multipliers
+from shuffleprox._solver.interior import InteriorPoint
+from shuffleprox._solver.multipliers import Multipliers
 from shuffleprox._solver.shape import Shape
-from shuffleprox._solver.subproblem import Status
+from shuffleprox._solver.subproblem import Method, Status
 
 
 class Plan(NamedTuple):
@@ -79,11 +84,8 @@ def _sampled(plan: Plan, shape: Shape, is_warm: bool) -> Plan:
     if not (plan.tries_multipliers and Multipliers().supports(shape)):
         return plan._replace(is_sampled=size < shape.n_rows)
     # As many more steps as cost the same as finishing by interior points.
-    steps = (
-        tuning.MULTIPLIER_STEPS
-        * _cost(_exact(plan, shape, 0), shape)
-        / Multipliers().cost(shape, size)
-    )
+    step_cost = Multipliers().cost(shape, size) / tuning.MULTIPLIER_STEPS
+    steps = _cost(_exact(plan, shape, 0), shape) / step_cost
     patience = min(int(steps), tuning.MOST_PATIENCE) if plan.can_finish(shape) else 0
     return plan._replace(method=Multipliers(patience, is_warm))
 
@@ -97,10 +99,8 @@ def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: flo
     if shape.is_sparse and min(n_rows, shape.n_columns) > tuning.MAX_FACTOR_SIZE:
         return True
     newton = tuning.SWITCH_FACTOR * InteriorPoint().cost(shape, n_rows)
-    return (
-        n_swept <= n_left
-        and newton > DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
-    )
+    sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
+    return n_swept <= n_left and newton > sweeps
 
 
 def first_plan(shape: Shape, is_warm: bool) -> Plan:
@@ -112,11 +112,9 @@ def first_plan(shape: Shape, is_warm: bool) -> Plan:
     if shape.n_rows <= min(_few(dimension), shape.max_rows_in_place):
         return whole
     sampled = _sampled(whole, shape, is_warm)
-    by_parts = _cost(sampled, shape) + _cost(
-        _exact(whole, shape, (1 + shape.is_exact) * _few(dimension)), shape
-    )
-    fits = shape.n_rows <= shape.max_rows_in_place
-    return whole if fits and _cost(whole, shape) <= by_parts else sampled
+    finish = _exact(whole, shape, (1 + shape.is_exact) * _few(dimension))
+    is_cheaper = _cost(whole, shape) <= _cost(sampled, shape) + _cost(finish, shape)
+    return whole if is_cheaper and shape.n_rows <= shape.max_rows_in_place else sampled
 
 
 def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
@@ -151,69 +149,65 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     was_final = was_whole and not plan.is_sampled
     if plan.n_idle > (tuning.MAX_IDLE_SOLVES if was_final else tuning.MAX_IDLE_ROUNDS):
         return None
-    # Where no more rows fit, only a shorter step can keep a rejected one from recurring.
     weight = plan.proximal_weight / tuning.PROXIMAL_GROWTH
-    if not (accepted or was_whole) and plan.size >= shape.max_rows:
-        weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
-    effort = plan.effort * (tuning.GROWTH if plan.is_sampled and not accepted else 1)
     weight *= weight >= tuning.FIRST_PROXIMAL_WEIGHT
-    is_short = not plan.is_sampled and report.n_missed == 0
-    plan = plan._replace(
-        proximal_weight=weight,
-        effort=effort,
-        resettles=is_short and shape.is_classifier and report.gap >= report.objective / 2,
-    )
+    if not (accepted or was_whole) and plan.size >= shape.max_rows:
+        # Where no more rows fit, only a shorter step can keep a rejected one from recurring.
+        weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
+    # A round that had every row it needed, and proved nothing, was in the wrong coordinates.
+    is_blind = not (plan.is_sampled or report.n_missed) and report.gap >= report.objective / 2
+    plan = plan._replace(proximal_weight=weight, resettles=is_blind and shape.is_classifier)
+    if was_final:
+        assert isinstance(plan.method, InteriorPoint)
+        return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
+    if plan.is_sampled:
+        return _after_sampled(plan, report, shape, accepted)
+    size = max(_rows_needed(plan, report), tuning.GROWTH * plan.size)
+    has_tried_sampling = plan.effort >= tuning.MOST_EFFORT
+    if _exact_is_better(plan, shape, size + report.n_violators, has_tried_sampling):
+        return _exact(plan, shape, size)
+    return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
 
+
+def _after_sampled(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
+    was_whole = report.n_drawn >= shape.n_rows
+    plan = plan._replace(effort=plan.effort * (1 if accepted else tuning.GROWTH))
     if isinstance(plan.method, Multipliers):
         has_failed = report.status not in (Status.SOLVED, Status.NEAR_OPTIMUM)
-        plan = plan._replace(
-            tries_multipliers=not (
-                has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS
-            )
-        )
+        is_spent = has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS
+        plan = plan._replace(tries_multipliers=not is_spent)
         if has_failed and not report.is_met:
             return _sampled(plan, shape, True)
-    size = (
-        effort * _few(plan.dimension)
-        + tuning.PER_VIOLATOR * report.n_missed
-        + tuning.PER_OVERSHOOT * report.overshoot
-    )
-    if not plan.is_sampled:
-        size = max(size, tuning.GROWTH * plan.size)
-    elif was_whole and (plan.n_idle or not accepted):
-        size = shape.n_rows
-    exact, sampled = _exact(plan, shape, size), _sampled(plan, shape, True)
-    if was_whole and not plan.is_sampled:
-        return exact._replace(
-            size=shape.n_rows,
-            method=plan.method._replace(factor=plan.method.factor * tuning.INTERIOR_FACTOR),
-        )
-    size += report.n_violators
-    if was_whole or (
-        not plan.is_sampled and plan.effort >= tuning.GROWTH**2 and size <= shape.max_rows
-    ):
-        return exact
-    by_sampling = _cost(sampled, shape)
-    is_cheaper = _cost(exact._replace(size=size), shape) <= by_sampling
-    is_cheaper = is_cheaper and size <= shape.max_rows or (plan.is_sampled and plan.n_idle > 2)
-    if is_cheaper and (accepted or not plan.is_sampled):
-        return exact
-    if not plan.is_sampled or plan.n_idle > tuning.IDLE_GROWTH:
-        return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
-    return sampled
+    size = _rows_needed(plan, report)
+    if was_whole:
+        return _exact(plan, shape, size if accepted and not plan.n_idle else shape.n_rows)
+    is_idle = plan.n_idle > tuning.MAX_IDLE_SAMPLED
+    if accepted and (is_idle or _exact_is_better(plan, shape, size + report.n_violators, False)):
+        return _exact(plan, shape, size)
+    return _sampled(plan, shape, True)
+
+
+def _rows_needed(plan: Plan, report: Report) -> float:
+    """For an exact round to succeed, to judge by how far this one was off."""
+    errors = tuning.PER_VIOLATOR * report.n_missed + tuning.PER_OVERSHOOT * report.overshoot
+    return plan.effort * _few(plan.dimension) + errors
+
+
+def _exact_is_better(plan: Plan, shape: Shape, size: float, at_any_cost: bool) -> bool:
+    sampled = _sampled(plan, shape, True)
+    is_cheaper = InteriorPoint().cost(shape, size) <= sampled.method.cost(shape, sampled.size)
+    return size <= shape.max_rows and (is_cheaper or at_any_cost)
 
 
 def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
     assert isinstance(plan.method, DualAscent)
     size, boost = shape.max_swept_rows, plan.method.boost
     if not accepted:  # the rows left out were needed to hold the model back
-        return plan._replace(
-            size=size, proximal_weight=tuning.PROXIMAL_GROWTH * plan.proximal_weight
-        )
+        weight = tuning.PROXIMAL_GROWTH * plan.proximal_weight
+        return plan._replace(size=size, proximal_weight=weight)
     if report.gap < tuning.EARLY_GAP * report.objective:
-        size = min(
-            max(2 * report.n_free + report.n_violators, tuning.ASCENT_SHARE * shape.n_rows), size
-        )
+        wanted = 2 * report.n_free + report.n_violators
+        size = min(max(wanted, tuning.ASCENT_SHARE * shape.n_rows), size)
     # The proximal weight trades moves of the model against moves of the dual values, so it follows
     # their size, and then whichever part of the gap lags.
     weight = tuning.WEIGHT_PER_MASS * boost * report.mass or plan.proximal_weight
@@ -222,8 +216,7 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
         boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** tuning.BOOST_POWER
     averages = not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS
-    method = DualAscent(
-        max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * averages * report.passes), averages, boost
-    )
+    n_sweeps = max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * averages * report.passes)
+    method = DualAscent(n_sweeps, averages, boost)
     dimension = min(report.n_free, report.n_columns) + 1
     return plan._replace(method=method, size=size, dimension=dimension, proximal_weight=weight)

@@ -6,28 +6,28 @@ the point of least norm is a least-distance problem (Lawson and Hanson 1974, cha
 """
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve
 from scipy.optimize import nnls
 
 from shuffleprox._solver import tuning
 from shuffleprox._solver.piecewise import Piecewise
-from shuffleprox._solver.rank import pivot
+from shuffleprox._solver.rank import pivot, solve_lower
 from shuffleprox._typing import Array, Floats
 
 
-def polish(piecewise: Piecewise, move: Floats, is_active: Array, spans: Floats) -> Floats:
-    residual = piecewise.offset + piecewise.apply(move)
+def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> Floats:
+    """The move to that solution, if it is as good."""
+    residual, spans = piecewise.offset + piecewise.apply(move), piecewise.spans()
     weight = (is_active & (np.abs(residual) < tuning.FARTHEST_ACTIVE * spans)) / spans**2
-    count, size = len(piecewise.own.y), len(move) - (not piecewise.has_intercept)
+    count, size = piecewise.n_own, len(move) - (not piecewise.has_intercept)
     gram = piecewise.rows.gram(weight[:count], piecewise.row)
     pull = piecewise.rows.combine((weight * residual)[:count], piecewise.row)
     if piecewise.lines is not None:
         lines = piecewise.lines.matrix(len(move))
         gram += (lines.T * weight[count:]) @ lines
         pull += (weight * residual)[count:] @ lines
-    order, factor = pivot(
-        gram[:size, :size], np.sqrt(gram.diagonal()[:size]), tuning.LEAST_ACTIVE_PIVOT
-    )
+    gram = gram[:size, :size]
+    order, factor = pivot(gram, np.sqrt(gram.diagonal()), tuning.LEAST_ACTIVE_PIVOT)
     rank = factor.shape[1]
     fixed, free, triangle = order[:rank], order[rank:], factor[:rank]
     moved, directions = move.copy(), np.zeros((len(free), len(move)))
@@ -35,18 +35,15 @@ def polish(piecewise: Piecewise, move: Floats, is_active: Array, spans: Floats) 
     if rank:
         moved[fixed] -= cho_solve((triangle, True), pull[fixed], check_finite=False)
     if rank and len(free):
-        directions[:, fixed] = -solve_triangular(
-            triangle, factor[rank:].T, "T", True, check_finite=False
-        ).T
+        directions[:, fixed] = -solve_lower(triangle, factor[rank:].T, "T").T
     candidates = [moved]
-    if len(free) and piecewise.is_linear:
+    if len(free) and piecewise.squares is None:
         candidates.insert(0, moved + _least_norm(piecewise, moved, directions, weight == 0, spans))
     sub = piecewise.subproblem
     noise = tuning.POLISH_SLACK * sub.goal.scale(sub.centre.objective) + sub.centre.granularity
-    noise *= sub.problem.design.data.n_rows
-    return next(
-        (each for each in candidates if _rise(piecewise, residual, move, each) <= noise), move
-    )
+    noise *= sub.problem.n_rows
+    as_good = (each for each in candidates if _rise(piecewise, residual, move, each) <= noise)
+    return next(as_good, move)
 
 
 def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -> float:
@@ -54,7 +51,7 @@ def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -
     shift, low, high = piecewise.apply(moved - move), piecewise.low, piecewise.high
     rising = np.maximum(shift + np.minimum(residual, 0), -np.maximum(residual, 0))
     middle = (move + moved) / 2
-    slope = (piecewise.gradient + piecewise.curvature * middle) @ (moved - move)
+    slope = piecewise.gradient @ (moved - move)
     if piecewise.squares is not None:
         slope += piecewise.squares.multiply(middle) @ piecewise.squares.multiply(moved - move)
     return float(slope + low @ (shift - rising) + high @ rising)
@@ -69,7 +66,7 @@ def _least_norm(
     root = np.append(np.sqrt(np.where(norm > 0, norm, 1.0)), tuning.INTERCEPT_NORM)
     weights = np.append((sub.centre.model + piecewise.lift(move))[:-1], 0.0)
     orthogonal, triangle = np.linalg.qr((piecewise.lift(directions) * root).T)
-    basis = solve_triangular(triangle, directions, trans="T", check_finite=False)
+    basis = solve_lower(triangle.T, directions)
     position = orthogonal.T @ (root * weights)
     if (radius := float(np.linalg.norm(position))) == 0:
         return 0 * move
@@ -77,10 +74,8 @@ def _least_norm(
     distance = np.maximum(side * (piecewise.offset + piecewise.apply(move)), 0.0)
     # Few pieces move at all, and a combination with no pattern shows which.
     probe = np.cos(np.arange(len(basis))) @ basis
-    is_moved = (
-        abs(piecewise.apply(probe) * side) * sub.problem.scale.unit > tuning.LEAST_SLOPE * spans
-    )
-    moved, count = np.flatnonzero(is_moved), len(piecewise.own.y)
+    is_moved = abs(piecewise.apply(probe) * side) * sub.problem.unit > tuning.LEAST_SLOPE * spans
+    moved, count = np.flatnonzero(is_moved), piecewise.n_own
     row, kinks = piecewise.own.row[moved[moved < count]], moved[moved >= count] - count
     part = piecewise._replace(row=row)
     slopes = np.array([part.apply(line) for line in np.ascontiguousarray(basis)])

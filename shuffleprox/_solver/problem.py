@@ -30,17 +30,29 @@ class Problem(NamedTuple):
     scale: Scale
 
     @property
+    def n_rows(self) -> int:
+        return self.design.data.n_rows
+
+    @property
+    def n_columns(self) -> int:
+        return self.design.data.n_columns
+
+    @property
+    def unit(self) -> float:
+        return self.scale.unit
+
+    @property
     def can_rotate(self) -> bool:
         return self.penalty.is_smooth and self.design.can_rotate
 
     @property
     def whitens_sample(self) -> bool:
         """Whether whitening the sample costs little beside the rest of the fit."""
-        is_small = self.design.data.n_columns <= tuning.MAX_SAMPLE_WHITENED_COLUMNS
+        is_small = self.n_columns <= tuning.MAX_SAMPLE_WHITENED_COLUMNS
         return self.can_rotate and is_small and not self.design.is_mostly_zero
 
     def rotated(self, sampled: bool = False) -> Frame:
-        return self.design.rotated(self.penalty.l2 * self.scale.unit, sampled)
+        return self.design.rotated(self.penalty.l2 * self.unit, sampled)
 
     @property
     def constant_objective(self) -> float:

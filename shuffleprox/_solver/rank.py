@@ -18,10 +18,6 @@ from shuffleprox._solver.certificate import COLLINEAR, HIGH, LOW, MAGNITUDE, ROU
 from shuffleprox._solver.design import Design
 from shuffleprox._typing import Array, Floats, Indices
 
-_CHUNK_ENTRIES = 2**18
-# A first residual's weights keep this many bits, so that those of dummies are exactly 1 at once.
-_FIRST_BITS = 22
-
 
 class Basis(NamedTuple):
     """A vector is a model: its values are those of X w + b."""
@@ -67,7 +63,7 @@ def _measure(
     with_columns, with_vectors = np.zeros_like(vectors[-count:]), np.zeros((count, len(vectors)))
     n_distinct = np.zeros(count, np.int64)
     used = np.arange(rows.n_rows) if block.weight is None else np.flatnonzero(block.weight)
-    size = max(_CHUNK_ENTRIES // max(4 * len(vectors), rows.n_entries // rows.n_rows), 1)
+    size = max(tuning.CHUNK_ENTRIES // max(4 * len(vectors), rows.n_entries // rows.n_rows), 1)
     for start in range(0, len(used), size):
         chosen = used[start : start + size]
         values, sizes = _values(rows, chosen, vectors)
@@ -90,7 +86,7 @@ def pivot(matrix: Floats, scale: Floats, least: float) -> tuple[Indices, Floats]
     return order - 1, np.tril(factor[:, :rank]) * np.nan_to_num(scale[order - 1, None], posinf=0)
 
 
-def _under(factor: Floats, right: Floats, trans: str = "N") -> Floats:
+def solve_lower(factor: Floats, right: Floats, trans: str = "N") -> Floats:
     return solve_triangular(factor, right, trans, lower=True, check_finite=False)
 
 
@@ -134,8 +130,8 @@ def find_basis(design: Design, ridge: float) -> Basis:
         if len(pending) == 0:
             break
         accepted = np.concatenate([kept, replaced])
-        residuals = vectors[pending] - _under(factor, fit, "T").T @ vectors[accepted]
-        vectors[pending] = _tidy(residuals, size, 53 if attempt else _FIRST_BITS)
+        residuals = vectors[pending] - solve_lower(factor, fit, "T").T @ vectors[accepted]
+        vectors[pending] = _tidy(residuals, size, 53 if attempt else tuning.FIRST_RESIDUAL_BITS)
         vectors[pending, pending] = 1.0
         measured = vectors[np.concatenate([replaced, pending])]
         typical = np.abs(vectors[pending]) @ np.append(design.typical_size, 1.0)
@@ -147,7 +143,7 @@ def find_basis(design: Design, ridge: float) -> Basis:
         is_real = (n_distinct > 0) | (ridge > 0)
         null, pending = np.concatenate([null, pending[~is_real]]), pending[is_real]
         own = products[is_real, len(accepted) :][:, is_real]
-        fit = _under(factor, products[is_real, : len(accepted)].T)
+        fit = solve_lower(factor, products[is_real, : len(accepted)].T)
         # A residual is accepted once enough of it is more than its own error.
         least = tuning.LEAST_RESIDUAL_PIVOT if attempt else tuning.LEAST_FIRST_RESIDUAL_PIVOT
         order, corner = pivot(own - fit.T @ fit, np.sqrt(own.diagonal()), least)
@@ -157,7 +153,7 @@ def find_basis(design: Design, ridge: float) -> Basis:
         replaced = np.concatenate([replaced, pending[order[:count]]])
         fit, pending = lower[count:].T, pending[order[count:]]
 
-    inverse = _under(factor, np.eye(len(factor)))
+    inverse = solve_lower(factor, np.eye(len(factor)))
     whitener = inverse @ vectors[np.concatenate([kept, replaced])]
     # The root of the diagonal of the inverse Gram matrix, doubled to cover that matrix's errors.
     reach = 2 * np.linalg.norm(whitener[:, :-1], axis=0)

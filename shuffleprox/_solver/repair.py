@@ -24,15 +24,17 @@ from shuffleprox._solver.certificate import (
 )
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.subproblem import Subproblem
 from shuffleprox._solver.systems import ColumnSystem, make_system
 from shuffleprox._typing import Floats
 
 
 def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats, Floats] | None:
-    """The least-squares system in which each piece moves in proportion to its room."""
+    """The least-squares system in which each piece moves in proportion to its room.
+
+    With it come two parts of its diagonal: the penalty's, and what collinear columns give.
+    """
     sub, own, dual = piecewise.subproblem, piecewise.own, piecewise.dual
-    unit, count, size = sub.problem.scale.unit, len(own.y), len(piecewise.gradient)
+    unit, count, size = sub.problem.unit, len(own.y), len(piecewise.gradient)
     low, high = piecewise.low.copy(), piecewise.high.copy()
     low[:count], high[:count] = own.low, own.high
     room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + tuning.END_ROOM * np.abs(dual)
@@ -40,14 +42,13 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
     room[count:] *= unit / piecewise.spans()[count:]
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
         room[count:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0
-    diagonal = (
-        unit * piecewise.curvature + ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
-    )
+    least = ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
+    diagonal = unit * piecewise.curvature + least
     arguments = (piecewise.rows, piecewise.row, piecewise.has_intercept, progress)
     if sub.coordinates.combinations is None:
         system = make_system(*arguments)
         if piecewise.lines is not None:
-            diagonal += np.bincount(piecewise.lines.index, room[count:], size)
+            diagonal += np.bincount(piecewise.lines.column, room[count:], size)
     else:
         system = ColumnSystem(*arguments)
         for lines, weight in ((piecewise.lines, room[count:]), (piecewise.squares, unit)):
@@ -62,27 +63,19 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
 def _penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats:
     """The method's subgradient of the penalty, kept inside the L1 term's by the sum's errors."""
     sub, kinks = piecewise.subproblem, piecewise.kinks
-    penalty, leeway = (
-        sub.coordinates.penalty.times(sub.problem.design.data.n_rows),
-        sub.coordinates.leeway,
-    )
+    penalty, leeway = sub.coordinates.penalty.times(sub.problem.n_rows), sub.coordinates.leeway
     is_held = np.ones(len(weights)) if leeway is None else np.isnan(leeway.reach)
     slope = penalty.l2 * weights * is_held
     if kinks is not None:
-        error = (
-            tuning.ERROR_MARGIN * ROUNDOFF * (sums[DRIFT, :-1] + ROUNDOFF * sums[MAGNITUDE, :-1])
-        )
-        most = (np.maximum(penalty.l1 - error, 0.0) * is_held)[kinks.column]
-        dual = piecewise.dual[len(piecewise.own.y) :]
+        error = ROUNDOFF * (sums[DRIFT, :-1] + ROUNDOFF * sums[MAGNITUDE, :-1])
+        most = (np.maximum(penalty.l1 - tuning.ERROR_MARGIN * error, 0.0) * is_held)[kinks.column]
+        dual = piecewise.dual[piecewise.n_own :]
         dual = np.where(kinks.low * kinks.high < 0, np.clip(dual, -most, most), dual)
         slope += np.bincount(kinks.column, dual, len(slope))
     if leeway is not None and leeway.is_collinear is not None:
         # Bounds that a null direction can leave must have multipliers of exactly 0.
-        design = sub.problem.design
-        is_faint = (
-            np.abs(slope) < tuning.FAINT_MULTIPLIER * design.data.n_rows * design.columns.size
-        )
-        slope[is_faint & leeway.is_collinear] = 0.0
+        most_pull = sub.problem.n_rows * sub.problem.design.columns.size
+        slope[leeway.is_collinear & (np.abs(slope) < tuning.FAINT_MULTIPLIER * most_pull)] = 0.0
     return np.append(slope, 0.0)
 
 
@@ -121,11 +114,8 @@ def repair(
         spent += np.abs(change)
         crosses = spent > room
         excess = float((spent[crosses] / np.abs(dual[crosses])).max(initial=0.0))
-        repaired = replace(
-            evidence,
-            gap=evidence.gap + float(spent @ distance),
-            mass=max(evidence.mass - spent.sum(), 0.0),
-        )
+        gap, mass = evidence.gap + float(spent @ distance), max(evidence.mass - spent.sum(), 0.0)
+        repaired = replace(evidence, gap=gap, mass=mass)
         result = certify(problem, model, repaired, sub.coordinates.leeway, 1 - 1.01 * excess)
         if sub.goal.shortfall(result) < sub.goal.shortfall(best):
             best = result._replace(evidence=trial.evidence)

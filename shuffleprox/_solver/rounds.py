@@ -8,12 +8,12 @@ from shuffleprox._orders import derive_seed
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.certificate import ROUNDOFF, Certificate, certify, plain_share
-from shuffleprox._solver.coordinates import on_support, settle_coordinates
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.policy import Plan, Report, first_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.repair import repair
+from shuffleprox._solver.settling import on_support, settle_coordinates
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.start import least_squares_if_better
 from shuffleprox._solver.subproblem import Outcome, Subproblem, screen
@@ -41,24 +41,20 @@ class Rounds:
         self.progress.spend(1)
         self._resolution = scan.resolution
         result = certify(self.problem, scan.model, evidence, self.coordinates.leeway)
-        most_rounding = tuning.ROUNDING_SHARE * max(
-            self.goal.gap(result.objective), evidence.gap / self.shape.n_rows
-        )
-        if result.rounding > most_rounding and not self._is_precise:
+        sought = max(self.goal.gap(result.objective), evidence.gap / self.shape.n_rows)
+        if result.rounding > tuning.ROUNDING_SHARE * sought and not self._is_precise:
             self._is_precise = True
             return self._scan(scan, update)
         return result, n_missed
 
     def start(self, model: Floats) -> tuple[Certificate, Plan | None]:
+        """The first certificate and plan. There is no plan if a constant model is optimal."""
         problem, goal, is_warm = self.problem, self.goal, self.duals.are_refined
-        unit, plan = problem.scale.unit, first_plan(self.shape, is_warm)
+        unit, plan = problem.unit, first_plan(self.shape, is_warm)
         # Dual ascent starts better from dual values of 0 than from subgradients.
         from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
-        model = (
-            model
-            if is_warm
-            else least_squares_if_better(problem, self.coordinates, model, self.progress)
-        )
+        if not is_warm:
+            model = least_squares_if_better(problem, self.coordinates, model)
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
         if not result.objective < tuning.BAD_START * unit:
@@ -78,19 +74,14 @@ class Rounds:
         problem, coordinates = self.problem, self.coordinates
         self.seed, smoothing = derive_seed(self.seed, 0), self._smoothing * plan.is_sampled
         tied = tuning.TIED_WIDTH * smoothing or self._resolution
-        ranking = Ranking(problem.scale.unit, tied, plan.pins)
-        working = self.duals.draw(
-            plan.size, ranking, smoothing, centre.evidence.sums.ndim == 2, self.seed
-        )
+        ranking = Ranking(problem.unit, tied, plan.pins)
+        is_precise = centre.evidence.sums.ndim == 2
+        working = self.duals.draw(plan.size, ranking, smoothing, is_precise, self.seed)
         if plan.resettles:
             self.coordinates = coordinates = on_support(problem, working)
         if not self.goal.is_exact:
-            coordinates = screen(
-                problem,
-                coordinates,
-                centre,
-                1 if isinstance(plan.method, DualAscent) else tuning.BREADTH**plan.n_idle,
-            )
+            breadth = 1 if isinstance(plan.method, DualAscent) else tuning.BREADTH**plan.n_idle
+            coordinates = screen(problem, coordinates, centre, breadth)
         options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
         return Subproblem(problem, coordinates, self.goal, centre, working, *options)
 
@@ -99,28 +90,21 @@ class Rounds:
             return tuning.TIED_WIDTH * self._smoothing
         resolution = self.goal.gap(centre.objective)
         if self.goal.is_exact:
-            resolution = min(resolution, tuning.EXACT_RESOLUTION * self.problem.scale.unit)
+            resolution = min(resolution, tuning.EXACT_RESOLUTION * self.problem.unit)
         return resolution + tuning.GRANULES * centre.granularity
 
     def certify(
         self, plan: Plan, sub: Subproblem, outcome: Outcome, best: Certificate
     ) -> tuple[Certificate, Report]:
-        goal, centre, n_all = self.goal, sub.centre, self.problem.design.data.n_rows
-        is_newton = outcome.piecewise is not None
-        if (leeway := self.coordinates.leeway) is not None and plan.can_finish(self.shape):
+        goal, centre, n_all = self.goal, sub.centre, self.problem.n_rows
+        can_finish, keeps_pins = plan.can_finish(self.shape), plan.pins and bool(outcome.piecewise)
+        if (leeway := self.coordinates.leeway) is not None and can_finish:
             self._is_precise |= plain_share(self.problem, centre.evidence, leeway) > goal.tol
-        scan = Scan(
-            outcome.model, self._resolution_after(plan, centre), False, plan.pins and is_newton
-        )
-        trial, n_missed = self._scan(scan, (sub.working.index, outcome.dual))
+        scan = Scan(outcome.model, self._resolution_after(plan, centre), False, keeps_pins)
+        trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
-        if (
-            outcome.piecewise
-            and plan.can_finish(self.shape)
-            and is_promising
-            and not goal.is_met(trial)
-        ):
+        if outcome.piecewise and can_finish and is_promising and not goal.is_met(trial):
             trial = repair(trial, outcome.piecewise, outcome.dual, self.progress)
             if not (goal.is_met(trial) or self._is_precise or plan.is_sampled):
                 self._is_precise = True
@@ -151,4 +135,4 @@ class Rounds:
     def undo(self, sub: Subproblem) -> Certificate:
         """Go back to the model and the dual values at which the rows were drawn."""
         scan = Scan(sub.centre.model, sub.resolution, False, True)
-        return self._scan(scan, (sub.working.index, sub.working.dual))[0]
+        return self._scan(scan, (sub.working.chosen, sub.working.dual))[0]

@@ -19,7 +19,6 @@ class Shape(NamedTuple):
     in_memory: bool
     is_penalised: bool
     is_smooth: bool
-    has_l1: bool
     has_l2: bool
     has_bounds: bool
     is_plain: bool  # whether the coordinates are the columns themselves
@@ -27,7 +26,7 @@ class Shape(NamedTuple):
     is_classifier: bool
     is_exact: bool  # see Goal
     unit: float
-    full_pass_cost: float  # over all the rows and columns
+    full_pass_cost: float = 0.0  # over all the rows and columns
 
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
@@ -35,33 +34,29 @@ class Shape(NamedTuple):
         row_bytes = 8.0 * data.n_columns
         if data.is_sparse:  # centring adds entries, and well-filled rows get a dense copy too
             row_size += 0 if coordinates.shift is None else np.count_nonzero(coordinates.shift)
-            row_bytes = 12 * row_size + row_bytes * (
-                row_size > tuning.DENSE_PRODUCTS * data.n_columns
-            )
+            is_filled = row_size > tuning.DENSE_PRODUCTS * data.n_columns
+            row_bytes = 12 * row_size + row_bytes * is_filled
         overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else 1)
-        max_rows = max(
-            data.copy_budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns
-        )
+        budget = data.copy_budget
+        max_rows = max(budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns)
         is_in_place = data.in_memory and not coordinates.needs_copy
         shape = cls(
-            data.n_weighted,
-            len(coordinates.variance),
-            row_size,
-            data.is_sparse,
-            max_rows,
-            max(max_rows, is_in_place * data.copy_budget / overhead if is_in_place else 0),
-            data.in_memory,
-            penalty.l1 + penalty.l2 > 0,
-            penalty.is_smooth,
-            penalty.l1 > 0,
-            penalty.l2 > 0,
-            penalty.low is not None,
-            coordinates.combinations is None,
-            coordinates.wild is not None,
-            problem.task.loss.one_sided,
-            is_exact,
-            problem.scale.unit,
-            0.0,
+            n_rows=data.n_weighted,
+            n_columns=len(coordinates.variance),
+            row_size=row_size,
+            is_sparse=data.is_sparse,
+            max_rows=max_rows,
+            max_rows_in_place=max(max_rows, budget / overhead) if is_in_place else max_rows,
+            in_memory=data.in_memory,
+            is_penalised=penalty.l1 + penalty.l2 > 0,
+            is_smooth=penalty.is_smooth,
+            has_l2=penalty.l2 > 0,
+            has_bounds=penalty.low is not None,
+            is_plain=coordinates.combinations is None,
+            is_wild=coordinates.wild is not None,
+            is_classifier=problem.task.loss.one_sided,
+            is_exact=is_exact,
+            unit=problem.unit,
         )
         return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
 
@@ -87,6 +82,5 @@ class Shape(NamedTuple):
         """Of forming the smaller Gram matrix of that many rows, and factoring it."""
         size = min(n_rows, self.n_columns)
         products = min(tuning.FLOP_COST * self.n_columns * size, self.row_size**2 / 2)
-        return n_rows * products + size**2 * (
-            tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST
-        )
+        per_entry = tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST
+        return n_rows * products + size**2 * per_entry

@@ -200,7 +200,7 @@ class Shuffler:
         self, problem: Problem, settings: Settings, data: Dataset, n_epochs: int, frame: Frame
     ) -> None:
         self.problem, self.settings, self.data, self.n_epochs = problem, settings, data, n_epochs
-        design, unit = problem.design, problem.scale.unit
+        design, unit = problem.design, problem.unit
         if settings.precondition:
             geometry = design.shared(
                 ("geometry", frame, problem.penalty[:2], unit),
@@ -287,7 +287,7 @@ class Shuffler:
 
     def _run_epochs(self, iterate: Iterate, epochs: range, progress: Progress) -> Iterate:
         data, plan, frame = self.data, self.plan, self.frame
-        n_all = self.problem.design.data.n_rows
+        n_all = self.problem.n_rows
         if plan.shuffle != "gd" and data.in_memory and data.whole is not None:
             rows = self._whitened_copy(data.whole)
             return take_steps(

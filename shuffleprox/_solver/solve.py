@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
@@ -67,15 +65,8 @@ def solve_path(
         start = result.model
         is_tied = settings.tol is not None and converged and ranks_nothing(problem, result)
         passes = min(progress.passes, progress.max_passes)
-        yield Solution(
-            start,
-            result.objective,
-            result.bound,
-            passes,
-            converged or progress.stopped,
-            rank,
-            is_tied,
-        )
+        converged |= progress.stopped
+        yield Solution(start, result.objective, result.bound, passes, converged, rank, is_tied)
 
 
 def _admissible(problem: Problem, start: Floats) -> Floats:

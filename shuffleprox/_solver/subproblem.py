@@ -6,7 +6,7 @@ them changes sides, the subproblem's solution is the optimum, and its dual value
 
 from enum import IntEnum
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from shuffleprox._solver.certificate import Certificate, add_sums
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.problem import Problem
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.working_set import WorkingSet
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -44,6 +46,15 @@ class Outcome(NamedTuple):
     mass: float = 0.0  # the sizes of its dual values, as a mean over all the rows
 
 
+class Method(Protocol):
+    def supports(self, shape: Shape) -> bool: ...
+
+    def cost(self, shape: Shape, n_rows: float) -> float:
+        """Of solving on a working set of that size."""
+
+    def solve(self, sub: "Subproblem", progress: Progress) -> Outcome: ...
+
+
 class Pieces(NamedTuple):
     """Losses with one kink each. A row with an epsilon tube makes two."""
 
@@ -70,18 +81,18 @@ class Subproblem(NamedTuple):
         return self.working.probability is None
 
     @property
+    def is_sampled(self) -> bool:
+        return self.smoothing > 0 and not self.is_whole
+
+    @property
     def sums(self) -> Floats:
         """The dual sum over all the rows, plain or compensated."""
         return reduce(add_sums, self.working.changes, self.centre.evidence.sums)
 
     def place_rows(self, prefers_copy: bool) -> tuple[Rows, Indices]:
         """A matrix in the coordinates, and where in it the working set is."""
-        source, position, data = (
-            self.working.source,
-            self.working.position,
-            self.problem.design.data,
-        )
-        coordinates, count = self.coordinates, len(position)
+        source, position, coordinates = self.working.source, self.working.position, self.coordinates
+        data, count = self.problem.design.data, len(position)
         is_ready = count == source.n_rows and (coordinates.shift is None or not source.is_sparse)
         fits = 2 * source.nbytes * count / source.n_rows <= data.copy_budget
         if not (coordinates.needs_copy or (prefers_copy and fits and not is_ready)):
@@ -126,9 +137,7 @@ def screen(
     if penalty.low is not None and penalty.high is not None:
         pull[np.where(slope < 0, penalty.high <= 0, penalty.low >= 0)] = 0.0
     pull[weights != 0] = np.inf
-    live = np.flatnonzero(
-        pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.design.data.n_rows
-    )
+    live = np.flatnonzero(pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.n_rows)
     limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS))
     if len(live) > limit:
         live = np.sort(live[np.argpartition(pull[live], -limit)[-limit:]])

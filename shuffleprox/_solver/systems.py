@@ -19,7 +19,6 @@ from shuffleprox._solver.progress import Progress
 from shuffleprox._typing import Array, Floats, Indices
 
 Inverse = Callable[[Floats], Floats]
-_CHUNK_ENTRIES = 2**19
 
 
 def make_system(
@@ -59,7 +58,7 @@ def _gram(A: Any, weight: Floats) -> Floats:
     out = np.zeros((A.shape[1] + 1,) * 2)
     _core.gram(Rows.of(A), None, weight * ~is_long, out)
     long = np.flatnonzero(is_long)
-    for chosen in np.array_split(long, len(long) * A.shape[1] // (8 * _CHUNK_ENTRIES) + 1):
+    for chosen in np.array_split(long, len(long) * A.shape[1] // tuning.PANEL_ENTRIES + 1):
         _core.gram(Rows.of(A[chosen].toarray()), None, weight[chosen], out)
     return out[:-1, :-1]
 
@@ -91,7 +90,7 @@ class ColumnSystem:
     def squares(self, weight: Floats) -> Floats:
         """The diagonal of A' diag(weight) A."""
         if self.row is not None:
-            weight = np.bincount(self.row, weight, self.rows.n_rows)
+            weight = np.bincount(self.row, weight, self.rows.n_rows).astype(float)
         sums, squares = np.zeros((2, len(self.is_used)))
         _core.column_sums(self.rows, weight, sums, squares)
         squares[-1] = weight.sum() * self.is_used[-1]
@@ -199,7 +198,7 @@ class RowSystem(ColumnSystem):
         if self.transposed is not None:
             matrix = _gram(self.transposed, self.reciprocal)
         else:
-            matrix, size = np.zeros((count, count)), max(_CHUNK_ENTRIES // count, count // 4)
+            matrix, size = np.zeros((count, count)), max(tuning.CHUNK_ENTRIES // count, count // 4)
             for start in range(0, len(sway), size):
                 columns = np.arange(start, min(start + size, len(sway)))
                 lines = self._lines(columns)

@@ -1,191 +1,174 @@
-import os
+"""The solver's tuning constants. The kernels' own are in src_cpp/tuning.hpp.
 
-MAX_WHITENED_COLUMNS = 1024
-MAX_WHITENED_SPARSE_COLUMNS = 256
-MAX_SAMPLE_WHITENED_COLUMNS = 100
-NARROW_COLUMNS = 200
-SAMPLE_BYTES = 32e6
-SAMPLE_FACTOR = 6
-LEAST_SAMPLE = 1000
-BRIEF_EPOCHS = 3
-FEW_ROWS = 31
-LEAST_VARIANCE = 1e-280
-LEAST_SIZE = 1e-120
-MAX_EXACT_COLUMNS = 512
-EXACT_TOL = 1e-6
-OBJECTIVE_FLOOR = 1e-3
-GRANULES = 16
-GAIN_FACTOR = 1
-FINEST_GAIN_TOL = 1e-9
-MOST_EXCUSED = 1e-2
-FINEST_TOLERANCE = 1e-14
-LEAST_PIVOT = 1e-6
-MAX_REORTHOGONALISATIONS = 10
-MOST_CONTRAST = 1e8
-MAX_SPARSE_RANK_COLUMNS = 2048
-MAX_RANK_COLUMNS = 4096
-LEAST_DRAWN = 300
-BLIND_SHARE = 0.25
-TIED_SHARE = 0.4
-DENSE_PRODUCTS = 0.3
-MAX_UNSCREENED_COLUMNS = 200
-SCREENING_LEVEL = 0.7
-NEW_COLUMNS = 100
-WALL = 8
-FARTHEST_BOUND = 1e100
-LEAST_ELIMINATED_COLUMNS = 200
-MAX_FACTOR_SIZE = 8192
-WIDE_RATIO = 1.5
-RIDGES = (1e-15, 1e-12, 1e-9)
-LONG_ROW_SHARE = 0.125
-CG_PASSES = 0.1
-CG_TOL = 1e-9
-LOOSE_CONTRAST = 1e6
-END_ROOM = 1e-9
-MAX_REPAIRS = 8
-FARTHEST_ACTIVE = 1e-6
-LEAST_ACTIVE_PIVOT = 1e-13
-POLISH_SLACK = 1e-12
-INTERCEPT_NORM = 1e-5
-LEAST_SLOPE = 1e-9
-ROW_OVERHEAD_BYTES = 250
-LEAST_ROWS = 4
-SPARSE_ENTRY_COST = 1.0
-DENSE_ENTRY_COST = 0.2
+None of them can make a certificate false. A "unit" is the typical size of a prediction's moves,
+and a "granule" is what the last bits of a model can change in its objective.
+"""
+
+# What `tol` asks for
+EXACT_TOL = 1e-6  # from the regressors' default down, users compare coefficients
+MAX_EXACT_COLUMNS = 512  # beyond it, finding the exact vertex would take most of the fit
+EXACT_RESOLUTION = 1e-10  # in units: a row this far past its kink spoils an exact solution
+OBJECTIVE_FLOOR = 1e-3  # of y's spread, as an exact fit has objective 0
+FINEST_GAIN_TOL = 1e-9  # of the objective, as a classifier may gain nothing over a constant
+GRANULES = 16  # rounding the optimum to float64 costs a few
+MOST_EXCUSED = 1e-2  # of the objective: a larger gap gets a warning, even if rounding causes it
+ROUNDING_SHARE = 0.02  # of the goal, that plain arithmetic may use up
+
+# The sample, and Algorithm 1 on it
+SAMPLE_FACTOR = 6  # times sqrt(n d) rows place the kinks well enough for the first round
+LEAST_SAMPLE = 1000  # rows, to measure y
+SAMPLE_BYTES = 32e6  # about the size of a processor's cache
+BRIEF_EPOCHS = 3  # more gain less than a Newton step would
+FEW_ROWS = 31  # enough for the quartiles of a column
+QUANTILE_SAMPLE = 512  # residuals, enough to set a first width or barrier
+NARROW_COLUMNS = 200  # up to here, a matrix with a line for each column costs next to nothing
+MAX_WHITENED_COLUMNS = 1024  # an eigendecomposition would outlast many epochs
+MAX_WHITENED_SPARSE_COLUMNS = 256  # whitening fills the rows
+MAX_SAMPLE_WHITENED_COLUMNS = 100  # whitening would outlast the brief epochs
+BAD_START = 100  # units of objective, above which the constant model is tried as the start
+
+# Coordinates and rank
+LEAST_VARIANCE = 1e-280  # smaller squares may have underflowed
+LEAST_SIZE = 1e-120  # of a column whose variance of 0 proves it constant
+MOST_CONTRAST = 1e8  # between variances, that leaves normal equations half their digits
+MAX_RANK_COLUMNS = 4096  # their Gram matrix takes 130 MB and a second
+MAX_SPARSE_RANK_COLUMNS = 2048  # sparse passes are cheap beside such a matrix
+LEAST_PIVOT = 1e-6  # of a scaled Gram matrix; the methods' weights worsen it by as much again
+LEAST_FIRST_RESIDUAL_PIVOT = 0.1  # a first residual is mostly the error of its short weights
+LEAST_RESIDUAL_PIVOT = 1e-5  # a later one is far more than its own error
+FIRST_RESIDUAL_BITS = 22  # few enough that the weights of dummies are exactly 1 at once
+MAX_REORTHOGONALISATIONS = 10  # each resolves at least two more digits
+PLAIN_CANCELLATION = 1e-7  # columns that cancel further need compensated scans from the start
+CLEAR_MARGIN = 10  # a row this far outside a classifier's margin says nothing of its support
+CHUNK_ENTRIES = 2**18  # of a temporary array, which then stays in the cache
+
+# Drawing rows
+LEAST_DRAWN = 300  # fewer rows are solved whole
+BLIND_SHARE = 0.25  # of the working set is drawn wherever it lies, in case the model is far off
+TIED_SHARE = 0.4  # at most, goes to rows that tie at their kink
+TIED_WIDTH = 16  # smoothing widths, within which a row counts as tied
+SMOOTHED_GRANULES = 1e3  # a narrower smoothing would turn rounding errors into dual values
+MOST_SMOOTHING = 1e-4  # of the objective; a wider one would bias the model
+MAX_PROBES = 8  # each costs a pass
+PROBE_WEAKNESS = 30  # how far the scaled norm must understate a direction, for it to need a probe
+PROBE_RARITY = 0.2  # of the root mean square: most rows lie below it if few carry the direction
+ROW_OVERHEAD_BYTES = 250  # the interior-point method's arrays
+LEAST_ROWS = 4  # a column: no budget may leave a working set too small to define a model
+DENSE_PRODUCTS = 0.3  # the density from which BLAS on a dense copy beats CSR
+
+# Screening columns under L1
+MAX_UNSCREENED_COLUMNS = 200  # fewer save less than the extra rounds cost
+SCREENING_LEVEL = 0.7  # of the L1 weight: columns that pull less seldom enter in one round
+NEW_COLUMNS = 100  # may enter, besides as many as the model has
+BREADTH = 4  # the screen widens by this factor after each idle round
+
+# Costs in rough nanoseconds, of which only the ratios matter
 ROW_COST = 5
-ROUND_PASSES = 2
-ROUND_COST = 1.5e5
+DENSE_ENTRY_COST = 0.2
+SPARSE_ENTRY_COST = 1.0
 FLOP_COST = 0.013
-MATRIX_ENTRY_COST = 3
-QUANTILE_SAMPLE = 512
-MAX_NEWTON_STEPS = 200
-MAX_SPARSE_MULTIPLIER_COLUMNS = 2048
-MULTIPLIER_STEPS = 18
-ACTIVE_SHARE = 0.05
-DRAWN_ACTIVE_SHARE = 0.2
-WARM_ACTIVE_FACTOR = 0.3
-ACTIVE_PER_COLUMN = 3
-SHARP = 0.5
-MOST_ACTIVE = 0.7
-KINK_PENALTY = 0.1
-TIED_WIDTH = 16
-TIED_KINK_PENALTY = 3e4
-MULTIPLIER_FACTOR = 0.5
-INTERIOR_FACTOR = 0.01
-INTERIOR_PASSES = 4
+MATRIX_ENTRY_COST = 3  # to clear, copy and scale one
+ROUND_COST = 1.5e5  # Python's share
+ROUND_PASSES = 2  # to draw and to scan
+MULTIPLIER_STEPS = 18  # the usual number, as for the next two
 INTERIOR_STEPS = 14
-SHARP_TOLERANCE = 1e-12
-SNAP = 1e-11
-LEAST_BARRIER = 1e-5
-WALL_SPAN = 1e3
-INSET = 0.01
-FIRST_SWEEPS = 8.0
 LEAST_SWEEPS = 40
-LEAST_ASCENT_COST = 3e6
-L1_VARIANCE = 50
-STRETCH = 1
-SEPARABLE_MASS = 0.2
-MOST_STRETCH = 2
-ROWS_PER_DIMENSION = 5
-SPARE_ROWS = 150
-SWITCH_FACTOR = 1.8
-ASCENT_REDUCTION = 0.003
-FIRST_ASCENT_GAP = 1e-4
-FIRST_PROXIMAL_WEIGHT = 0.01
-FINISH_ODDS = 1
-SAMPLED_FACTOR = 10
-SAMPLED_SHARE = 0.4
-PATIENCE_FACTOR = 1
-MOST_PATIENCE = 20
-GRACE = 1
-RUNAWAY = 10
-TOLERATED_RISE = 1
-NEAR_GAP = 100
-MOST_SWEEPS = 5000
-AFTER_ASCENT = 0
-EXACT_SHARE = 0.67
-MAX_IDLE_ROUNDS = 12
-MAX_IDLE_SOLVES = 1
-BLUR = 0.2
-MOST_BLUR = 0.1
-EXACT_BLUR = 0
-PROXIMAL_GROWTH = 10
-PER_VIOLATOR = 4
-PER_OVERSHOOT = 16
-GROWTH = 2
-EXACT_PREFERENCE = 1
-BOOST_GROWTH = 3
-EARLY_GAP = 0.1
-ASCENT_ROWS = 2
-ASCENT_SHARE = 0.2
-WEIGHT_PER_MASS = 0.2
-MOST_WEIGHT_FALL = 30
-GAP_BALANCE = 3
-MOST_LAG = 10
-BOOST_POWER = 0.3
-MOMENTUM = 0.6
-L1_BOOST_GAP = 1e-3
-ASCENT_FACTOR = 0.8
-LATER_SWEEPS = 12.0
-AVERAGED_SHARE = 0.2
-UNAVERAGED_SWEEPS = 50
-ROUNDING_SHARE = 0.02
-LEAST_SMOOTHING = 1e-7
-SMOOTHED_GRANULES = 1e3
-EXACT_RESOLUTION = 1e-10
-BALANCED = 1e-12
-LEAST_INTERVAL = 1e-9
-MAX_PROJECTION_STEPS = 2000
-COLLINEAR_GIVE = 1e-13
-ERROR_MARGIN = 16
-LEAST_PENALISED_PIVOT = 1e-6
-MOST_SMOOTHING = 1e-4
-BAD_START = 100
-QW = 1
-SW = 0
-INFL = 0
-OWN_PIVOT_PREFERENCE = 1e3
-PLAIN_CANCELLATION = 1e-7
-SNAP_SHARE = 0.1
-SP = 0
-FAINT_MULTIPLIER = 1e-12
-DIKIN = 1
-INTERIOR_PROXIMAL_WEIGHT = 1e-10
-COLLINEAR_PROXIMAL = 1e6
-PIN_SHARE = 1
-NO_PATIENCE = 0
-MAX_IDLE_MULTIPLIERS = 4
-FINISH2 = 1
-IDLE_GROWTH = 2
-AV = 1
-LS = 1
-MAX_MULTIPLIER_STEPS = 100
-MAX_INTERIOR_STEPS = 200
-MAX_PARTIAL_STEPS = 50
-SAFE_GRANULES = 2
-MAX_PROBES = 8
-PROBE_WEAKNESS = 30
-PROBE_RARITY = 0.2
-SLIVER = 10
-DQ = 0.5
-FEW2 = 3
-CLEAR_MARGIN = 10
-LEAST_RESIDUAL_PIVOT = 1e-5
-LEAST_FIRST_RESIDUAL_PIVOT = 0.1
-RR = 1
-SQ = 0
-L2W = 1
-KINK_ROOM = 1
-RCAP = 1e30
-BREADTH = 4
-AMPLE_SCALING = 1e4
-INTERPOLATED_ROWS = 3
-TIED_SCORE = 1e-3
-FF = 1
-globals().update(
-    {
-        k[2:]: float(v) if "." in v or "e" in v else int(v)
-        for k, v in os.environ.items()
-        if k.startswith("T_")
-    }
-)
+INTERIOR_PASSES = 4  # over the working set, in one step
+LEAST_ASCENT_COST = 3e6  # Python's share of its many rounds
+
+# The policy
+ROWS_PER_DIMENSION = 5  # one lies on its kink, and the others hold the model in place
+SPARE_ROWS = 150  # cost less than another round would
+PER_VIOLATOR = 4  # rows to add for each that was missed: its neighbours would follow
+PER_OVERSHOOT = 16  # and for each interval by which sampled dual values overshot
+SAMPLED_FACTOR = 10  # times sqrt(n d) rows leave few violators (Portnoy and Koenker 1997)
+SAMPLED_SHARE = 0.4  # from this share of the rows on, a copy saves nothing over all of them
+EXACT_SHARE = 0.67  # the same for interior points, whose rows cost more
+GROWTH = 2  # of a working set that proved too small; the work wasted then sums to the last round's
+MOST_EFFORT = 4  # samples that have grown this much are not what is lacking
+MAX_IDLE_SAMPLED = 2  # rounds, after which an exact one is tried whatever it costs
+MAX_IDLE_MULTIPLIERS = 4  # rounds, after which interior points take over the sampled ones
+MAX_IDLE_ROUNDS = 12  # by then the working set has doubled to all the rows that fit
+MAX_IDLE_SOLVES = 1  # on all the rows, where a repeat can only be more precise
+MOST_PATIENCE = 20  # Newton steps; a finish that takes more is finding rows one at a time
+FIRST_PROXIMAL_WEIGHT = 0.01  # lets the model move by many units
+PROXIMAL_GROWTH = 10  # after a rejected step, as in Levenberg and Marquardt's method
+SWITCH_FACTOR = 1.8  # interior points need more rounds after sweeps than their cost counts
+
+# The method of multipliers
+MAX_SPARSE_MULTIPLIER_COLUMNS = 2048  # it keeps three dense matrices
+MAX_MULTIPLIER_STEPS = 100  # several times the usual
+MULTIPLIER_FACTOR = 0.5  # of the goal, as its convergence is only linear
+ACTIVE_SHARE = 0.05  # of all the rows start inside the smoothed kink: enough for a stable Hessian
+DRAWN_ACTIVE_SHARE = 0.2  # but no more than this of those drawn, or steps cost too much
+LEAST_WIDTH = 4  # smoothing widths, so that there is a stage to narrow
+KINK_PENALTY = 0.1  # of the rows' curvature; stiffer L1 terms and bounds jam the line search
+TIED_KINK_PENALTY = 3e4  # times that in a single stage, which has no later one to correct it
+
+# The interior-point method
+MAX_INTERIOR_STEPS = 200  # extreme quantiles and huge cells can take a hundred
+MAX_PARTIAL_STEPS = 50  # a working set that takes more lacks rows, and more of them help sooner
+INTERIOR_FACTOR = 0.01  # of the goal, as two more digits cost about one step
+SHARP_TOLERANCE = 1e-12  # tells the pieces on their kink from those near it
+FINEST_TOLERANCE = 1e-14  # the method's own sums are no better
+LEAST_BARRIER = 1e-5  # in units; a start any nearer the boundary would crawl
+WALL = 8  # times the most that rows can pull on a weight, as the slope of a bound
+WALL_SPAN = 1e3  # in units: a row whose residual moves this fast acts as a bound
+INSET = 0.01  # of its span, is how far inside a wall the start is assumed to be
+FARTHEST_BOUND = 1e100  # is as good as none, and its square would overflow
+INTERIOR_PROXIMAL_WEIGHT = 1e-10  # holds flat directions, and slows no other
+COLLINEAR_PROXIMAL = 1e6  # times that along null directions, which only the barrier moves
+INTERPOLATED_ROWS = 3  # a column: so few rows may all end on their kink
+SLIVER = 10  # times the dual values that the penalty then calls for
+AMPLE_SCALING = 1e4  # per unit, is allowed however small those are
+SAFE_GRANULES = 2  # beyond the margin, so that rounding the model leaves a row outside
+
+# Its linear systems
+MAX_FACTOR_SIZE = 8192  # lines of a dense matrix for sparse data: 540 MB
+LEAST_ELIMINATED_COLUMNS = 200  # fewer are quicker to factor than to sort out
+WIDE_RATIO = 1.5  # columns a row, from which the rows' matrix is the cheaper
+LONG_ROW_SHARE = 0.125  # the density from which BLAS beats scattered products
+PANEL_ENTRIES = 2**22  # of such rows at a time, enough for BLAS to reach its speed
+RIDGES = (1e-15, 1e-12, 1e-9)  # from rounding error up; iteration corrects what they bias
+LOOSE_CONTRAST = 1e6  # a column that sways the rows' matrix more would cost it six digits
+CG_TOL = 1e-9  # the errors stay in the dual residual
+CG_PASSES = 0.1  # charged for an iteration, so that max_iter bounds them too
+
+# Dual ascent
+FIRST_SWEEPS = 8.0  # before the first scan, which sets the proximal weight
+LATER_SWEEPS = 12.0  # between scans, which then take a small share of the time
+FIRST_ASCENT_GAP = 1e-4  # in units, while there is no gap to go by
+ASCENT_REDUCTION = 0.003  # of the gap in a round; by then rows set aside may matter again
+ASCENT_FACTOR = 0.8  # of the goal, as the sweeps' own estimate of the gap is close
+RUNAWAY = 10  # times the best objective, is a rise that ascent does not recover from
+EARLY_GAP = 0.1  # of the objective; until then any row may change sides
+ASCENT_SHARE = 0.2  # of the rows are swept at least; fewer save little beside the scan
+WEIGHT_PER_MASS = 0.2  # the proximal weight, for dual values of mean size 1
+GAP_BALANCE = 3  # the rows' gap over the columns', at which both close soonest
+MOST_LAG = 10  # from that balance that is believed, as the gaps are noisy
+BOOST_POWER = 0.3  # damps the response to it, which would oscillate
+UNAVERAGED_SWEEPS = 50  # until then the last iterate is the better
+AVERAGED_SHARE = 0.2  # of the sweeps so far make a round, as circles grow slower near the optimum
+L1_VARIANCE = 50  # damps rare columns, which would otherwise shorten every row's step
+SEPARABLE_MASS = 0.2  # dual values that fill less of their intervals suggest separable classes
+MOST_STRETCH = 2  # a model that needs more is too far off to gain
+
+# Repairing dual values
+MAX_REPAIRS = 8  # each gains several digits, or none
+END_ROOM = 1e-9  # a value at an end of its interval moves only if no other can
+ERROR_MARGIN = 16  # times a sum's error bound, to stay inside the L1 term's slopes
+COLLINEAR_GIVE = 1e-13  # lets collinear columns take up only what no row can
+FAINT_MULTIPLIER = 1e-12  # of the most that rows can pull, is what the barrier leaves on a bound
+
+# The exact solution, and the choice among many
+FARTHEST_ACTIVE = 1e-6  # in spans; a piece further from its kink is not on it
+LEAST_ACTIVE_PIVOT = 1e-13  # below it, the pieces on their kink leave a direction free
+POLISH_SLACK = 1e-12  # of the objective, is rounding error and no rise
+LEAST_SLOPE = 1e-9  # in spans; a piece that moves less along the optimal face does not bound it
+INTERCEPT_NORM = 1e-5  # makes the norm definite, and leaves the choice to the weights
+SNAP = 1e-11  # in units: a weight this near its kink belongs on it
+SNAP_SHARE = 0.1  # of the goal, that putting one there may cost
+LEAST_INTERVAL = 1e-9  # in units: a shorter interval of intercepts is a point
+BALANCED = 1e-12  # class weights that differ less are equal but for rounding
+TIED_SCORE = 1e-3  # scores this near the margin differ by the solver's errors alone
+MAX_PROJECTION_STEPS = 2000  # of LSMR, which on scaled columns usually takes a few hundred

@@ -47,7 +47,7 @@ class Scan(NamedTuple):
 class WorkingSet(NamedTuple):
     """The drawn rows, which `source` holds at `position`."""
 
-    index: Indices  # in the whole data, increasing
+    chosen: Indices  # in the whole data, increasing
     probability: Floats | None  # that each had of being drawn; None if these are all the rows
     targets: Targets
     dual: Floats
@@ -84,12 +84,10 @@ class Leverage(NamedTuple):
     def of(self, block: Block) -> Array:
         if (key := f"norm {len(self.probes)}") not in block.cache:
             variance, norm = self.frame.variance, np.empty(len(block.y), np.float32)
-            metric = np.divide(
-                1, variance, out=0 * variance, where=variance > tuning.LEAST_VARIANCE
-            )
+            metric = 1 / np.where(variance > tuning.LEAST_VARIANCE, variance, np.inf)
             _core.row_norms(block.rows.shifted(self.frame.shift), metric, norm)
             for probe in self.probes:
-                norm += np.fmin(abs(block.rows.multiply(probe)), 1e15) ** 2
+                norm += np.fmin(abs(block.rows.multiply(probe)), 1e15) ** 2  # fits a float32
             block.cache[key] = norm
         return block.cache[key]
 
@@ -117,9 +115,8 @@ def _scan(
         state.dual[drawn] = update[1]
     sums, violated = new_sums(len(scan.model), is_precise), np.zeros(n_rows, bool)
     options = (state.dual, scan.takes_subgradients, state.residual, scan.resolution, violated)
-    evidence = Evidence(
-        **_core.scan(block.rows, state.targets, scan.model, sums, *options), sums=sums
-    )
+    totals = _core.scan(block.rows, state.targets, scan.model, sums, *options)
+    evidence = Evidence(**totals, sums=sums)
     n_missed = evidence.n_violators - int(np.count_nonzero(violated[drawn]))
     state.violated = violated | state.violated if scan.keeps_pins else violated
     return evidence, n_missed
@@ -172,11 +169,11 @@ class Duals:
         self.task, self.data = task, design.data
         self.states = [RowState() for _ in self.data.starts]
         self.design, self.are_refined = design, False
+        self.leverage: Leverage | None = None
 
     def rank_by(self, basis: Basis | None) -> None:
-        self.frame = None
         if self.data.n_weighted > tuning.LEAST_DRAWN:
-            self.frame = Leverage(self.design.columns.plain, find_probes(self.design, basis))
+            self.leverage = Leverage(self.design.columns.plain, find_probes(self.design, basis))
 
     def scan(
         self, scan: Scan, is_precise: bool, update: tuple[Indices, Floats] | None
@@ -189,7 +186,7 @@ class Duals:
             own = [(rows - start, values) for rows, values, start in parts]
         self.are_refined |= update is not None
         return self.data.fold_states(
-            _scan, self.states, self.task, self.frame, scan, is_precise, own=own
+            _scan, self.states, self.task, self.leverage, scan, is_precise, own=own
         )
 
     def draw(
@@ -200,7 +197,7 @@ class Duals:
         With a `smoothing`, every dual value is first set from its kink smoothed over that width.
         """
         data, odds, is_remote = self.data, None, self.data.whole is None
-        if size < data.n_weighted and self.frame is not None:
+        if size < data.n_weighted and self.leverage is not None:
             histogram = data.fold_states(_count_importance, self.states, ranking, reads_rows=False)
             odds = _choose_odds(histogram, size)
         parts, copies, changes = data.fold_states(

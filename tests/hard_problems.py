@@ -1,35 +1,12 @@
 """Seeded problems with the things that trouble solvers, mixed at random."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 import scipy.sparse as sp
+from oracles import Case
 from scipy.interpolate import BSpline
-
-from shuffleprox import ShuffleQuantileRegressor, ShuffleSVC
 
 Generator = np.random.Generator
 Columns = tuple[np.ndarray, np.ndarray]  # and what they add to the signal
-
-
-class Instance(NamedTuple):
-    """A hinge problem on labels of -1 and 1 if `quantile` is None, and otherwise a pinball one."""
-
-    name: str
-    X: Any
-    y: np.ndarray
-    quantile: float | None
-    alpha: float = 0.0
-    l1_ratio: float = 1.0
-    weight: np.ndarray | None = None
-    bounds: tuple[np.ndarray, np.ndarray] | None = None
-
-    def estimator(self) -> Any:
-        options = {"l1_ratio": self.l1_ratio, "bounds": self.bounds}
-        if self.quantile is not None:
-            return ShuffleQuantileRegressor(self.quantile, alpha=self.alpha, **options)
-        total = len(self.y) if self.weight is None else self.weight.sum()
-        return ShuffleSVC(1 / (self.alpha * total), **options)
 
 
 def polynomial(rng: Generator, n: int) -> Columns:
@@ -79,7 +56,8 @@ def ordinary(rng: Generator, n: int) -> Columns:
     return (X + rng.choice([0, 5])) * 10 ** rng.uniform(-2, 4, X.shape[1]), signal
 
 
-def generate(seed: int, least_rows: int = 2000, most_rows: int = 200_000) -> Instance:
+def generate(seed: int, least_rows: int = 2000, most_rows: int = 200_000) -> tuple[str, Case]:
+    """A problem, and a name that lists its troubles."""
     rng = np.random.default_rng(seed)
     n = int(np.exp(rng.uniform(np.log(least_rows), np.log(most_rows))))
     makers = [polynomial, spline, twins, timestamps, dummies, dummies, total, ordinary, ordinary]
@@ -118,4 +96,5 @@ def generate(seed: int, least_rows: int = 2000, most_rows: int = 200_000) -> Ins
         alpha = 10 ** rng.uniform(-7, -2) * (rng.random() < 0.35)
     penalty = f"alpha={alpha:.0e} l1_ratio={l1_ratio:g}" if alpha else "no penalty"
     name = f"{'+'.join(traits)}, {'hinge' if quantile is None else quantile}, {penalty}"
-    return Instance(name, X, y, quantile, alpha, l1_ratio, weight, bounds)
+    loss = "hinge" if quantile is None else "pinball"
+    return name, Case(X, y, loss, alpha, l1_ratio, quantile, weight=weight, bounds=bounds)

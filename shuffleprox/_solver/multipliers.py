@@ -1,0 +1,59 @@
+"""The method of multipliers with semismooth Newton steps; see multipliers.hpp."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox import _core
+from shuffleprox._solver import tuning
+from shuffleprox._solver.newton import run, smoothed_kinks, typical_size
+from shuffleprox._solver.piecewise import make_piecewise
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.shape import Shape
+from shuffleprox._solver.subproblem import Outcome, Subproblem
+from shuffleprox._typing import Floats
+
+
+class MultipliersJob(NamedTuple):
+    """See kernels.hpp."""
+
+    penalty: Floats
+    width: float
+    is_single_stage: bool
+    patience: int
+
+
+class Multipliers(NamedTuple):
+    """Gets near the optimum quickly, and reaches it if that takes at most `patience` more steps."""
+
+    patience: int = 0
+    is_warm: bool = False  # whether an earlier round has brought the model near
+
+    def supports(self, shape: Shape) -> bool:
+        most = tuning.MAX_SPARSE_MULTIPLIER_COLUMNS if shape.is_sparse else tuning.MAX_RANK_COLUMNS
+        has_oblique_bounds = shape.has_bounds and not shape.is_plain
+        return shape.n_columns <= most and not (shape.is_wild or has_oblique_bounds)
+
+    def cost(self, shape: Shape, n_rows: float) -> float:
+        factoring = shape.factor_cost(min(n_rows, 2 * shape.n_columns))
+        return tuning.MULTIPLIER_STEPS * (shape.pass_cost(n_rows) + factoring)
+
+    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
+        piecewise, unit = make_piecewise(sub), sub.problem.unit
+        n_all, count = sub.problem.n_rows, piecewise.n_own
+        penalty, piecewise.dual[:count] = smoothed_kinks(piecewise)
+        n_active = min(tuning.ACTIVE_SHARE * n_all, tuning.DRAWN_ACTIVE_SHARE * count)
+        width = 2 * typical_size(piecewise.offset[:count], n_active / count)
+        kink_penalty = np.empty(0)
+        if piecewise.kinks is not None:
+            kink_penalty = tuning.KINK_PENALTY * n_all * (unit / piecewise.spans()[count:]) ** 2
+        # Rows that tie at their kink need only their dual values found. Those outside can follow
+        # the working set's only if all of them come from one smoothing of the kinks.
+        is_tied = self.is_warm and not sub.is_whole and width < tuning.TIED_WIDTH * sub.smoothing
+        if is_tied:
+            width, kink_penalty = sub.smoothing, kink_penalty * tuning.TIED_KINK_PENALTY
+        else:
+            width = max(width, tuning.LEAST_WIDTH * sub.smoothing)
+        job = MultipliersJob(np.concatenate([penalty, kink_penalty]), width, is_tied, self.patience)
+        limits = (tuning.MULTIPLIER_FACTOR, tuning.MAX_MULTIPLIER_STEPS)
+        return piecewise.outcome(*run(_core.multipliers, piecewise, job, *limits, progress))

@@ -1,0 +1,143 @@
+"""Settles the coordinates before any method runs: scales, rank, and what the loss alone holds."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from shuffleprox._data.blocks import Block, LocalDataset
+from shuffleprox._problem import Penalty, Task
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import ROUNDOFF, Leeway
+from shuffleprox._solver.coordinates import Coordinates, anchored
+from shuffleprox._solver.design import Design
+from shuffleprox._solver.problem import Problem
+from shuffleprox._solver.rank import Basis, find_basis, solve_lower
+from shuffleprox._solver.working_set import WorkingSet
+from shuffleprox._typing import Array, Floats, Indices
+
+
+def settle_coordinates(problem: Problem) -> Coordinates:
+    design, penalty, unit = problem.design, problem.penalty, problem.unit
+    data, plain = design.data, design.columns.plain
+    coordinates = Coordinates(penalty, plain.variance, plain.shift)
+    n_rows, n_columns = data.n_rows, data.n_columns
+    ridge = _ridge(problem, penalty)
+    if ridge > n_rows * design.columns.largest_variance / tuning.MOST_CONTRAST:
+        return coordinates
+
+    is_free = np.zeros(n_columns, bool)
+    if not problem.task.loss.one_sided:
+        size = design.columns.size
+        is_free = (penalty.l1 <= ROUNDOFF * size) & (penalty.l2 * unit <= ROUNDOFF**3 * size**2)
+        if (is_free | ~design.columns.varies).all():
+            penalty, ridge, is_free[:] = penalty._replace(l1=0.0, l2=0.0), 0.0, True
+        # Weights can move no further than this along any direction that is not collinear.
+        reach = np.where(is_free, 1 / (ROUNDOFF * math.sqrt(n_rows) * size), np.nan)
+        is_collinear = np.full(n_columns, True) if n_columns >= data.n_weighted else None
+        leeway = Leeway(reach, is_collinear) if is_free.any() else None
+        coordinates = replace(coordinates, penalty=penalty, leeway=leeway, norm=design.columns.norm)
+    most = tuning.MAX_SPARSE_RANK_COLUMNS if data.is_sparse else tuning.MAX_RANK_COLUMNS
+    if n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * penalty.is_absent)):
+        basis = design.shared(("basis", ridge), lambda: find_basis(design, ridge))
+        coordinates = _in_basis(problem, coordinates, basis, ridge == 0)
+    if coordinates.leeway is not None:
+        # A constant column follows the intercept. One too small to square may or may not be 0.
+        fixed = np.where(design.columns.size > tuning.LEAST_SIZE, 0.0, np.inf)
+        reach = np.where(design.columns.varies | ~is_free, coordinates.leeway.reach, fixed)
+        coordinates = replace(coordinates, leeway=coordinates.leeway._replace(reach=reach))
+    return _tamed(problem, coordinates) if problem.task.loss.one_sided else coordinates
+
+
+def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates:
+    columns = basis.kept if plain.penalty.is_absent else np.union1d(basis.kept, basis.redundant)
+    if len(columns) == design.data.n_columns:
+        return plain
+    sizes = np.abs(basis.combinations) @ np.append(design.columns.size, 1.0)
+    return replace(
+        plain,
+        columns=columns,
+        variance=np.concatenate([plain.variance[columns], basis.variance]),
+        combinations=basis.combinations if len(basis.combinations) else None,
+        needs_precision=bool((np.sqrt(basis.variance) < tuning.PLAIN_CANCELLATION * sizes).any()),
+    )
+
+
+def _ridge(problem: Problem, penalty: Penalty) -> float:
+    """About what the penalty adds to the diagonal of a Gram matrix."""
+    n_rows = problem.n_rows
+    return n_rows * (penalty.l2 * problem.unit + n_rows * penalty.l1 * penalty.l1)
+
+
+def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool) -> Coordinates:
+    """With no penalty and no bounds, null directions are left out."""
+    design, penalty = problem.design, plain.penalty
+    rank = design.data.n_columns - len(basis.redundant) if is_free else None
+    result = replace(_with_basis(design, plain, basis), rank=rank)
+    if is_free or len(basis.combinations):
+        result = replace(result, basis=basis)
+    if not is_free or plain.leeway is None or plain.norm is None:
+        return result
+    reach = plain.leeway.reach if basis.reach is None else basis.reach
+    if len(basis.null) == 0:
+        return replace(result, leeway=Leeway(reach))
+    if not penalty.is_absent:
+        is_collinear = np.count_nonzero(basis.null[:, :-1], axis=0) > 0
+        reach = np.where(is_collinear, plain.leeway.reach, reach)
+        return replace(result, leeway=Leeway(reach, is_collinear))
+    null = anchored(basis.null, plain.shift)
+    triangle = np.asarray(np.linalg.qr((null[:, :-1] * np.sqrt(plain.norm)).T, "r"))
+    null = solve_lower(triangle.T, null)
+    reach = reach.copy()
+    reach[basis.redundant] = 0.0
+    return replace(result, null=null, leeway=Leeway(reach))
+
+
+def _opposed_squares(block: Block, task: Task, columns: Indices, centre: Floats) -> Array:
+    """The sums of squares of the entries that resist a rise in each weight, and a fall."""
+    used = np.arange(len(block.y)) if block.weight is None else np.flatnonzero(block.weight)
+    targets = task.targets(block.y[used], block.weights_at(used))
+    signed = block.rows.some_columns(columns, used) - centre
+    signed *= (targets.y * (1.0 if targets.weight is None else np.sqrt(targets.weight)))[:, None]
+    return np.array([(side(signed, 0.0) ** 2).sum(axis=0) for side in (np.minimum, np.maximum)])
+
+
+def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
+    """A classifier can leave a huge cell far on its own side of the margin, where it costs nothing.
+
+    Such a cell must not set its column's scale.
+    """
+    design, columns = problem.design, coordinates.columns
+    suspects, centre, spread = design.shared("suspects", design.dominated_columns)
+    if len(suspects) == 0:
+        return coordinates
+    opposed = design.data.fold(_opposed_squares, problem.task, suspects, centre).min(axis=0)
+    tame = np.full(problem.n_columns, np.inf)
+    opposed += _ridge(problem, problem.penalty)
+    tame[suspects] = np.maximum(opposed / problem.n_rows, spread**2)
+    if columns is not None:
+        n_combinations = len(coordinates.variance) - len(columns)
+        tame = np.append(tame[columns], np.full(n_combinations, np.inf))
+    is_wild = coordinates.variance > tuning.MOST_CONTRAST * tame
+    if not is_wild.any():
+        return coordinates
+    variance, wild = np.where(is_wild, tame, coordinates.variance), np.flatnonzero(is_wild)
+    return replace(coordinates, variance=variance, wild=wild, needs_precision=True)
+
+
+def on_support(problem: Problem, working: WorkingSet) -> Coordinates:
+    """A classifier's coordinates, settled on the rows that are not far clear of the margin.
+
+    A few such rows can hide from `settle_coordinates` that the columns cancel in all the others.
+    """
+    design, targets = problem.design, working.targets
+    near = np.flatnonzero(working.residual * targets.y < tuning.CLEAR_MARGIN)
+    if len(near) == 0:
+        near = np.arange(len(targets.y))
+    block = Block(working.source.take(working.position[near]), targets.y[near], None)
+    support = Design(LocalDataset(block), design.fit_intercept, False)
+    penalty = problem.penalty.times(design.data.n_rows / len(near))
+    found = settle_coordinates(Problem(support, Task(targets.loss), penalty, problem.scale))
+    least = problem.penalty.l2 + problem.penalty.l1**2
+    variance = np.where(found.variance > 0, found.variance, least)
+    return replace(found, penalty=problem.penalty, variance=variance, wild=np.arange(len(variance)))
