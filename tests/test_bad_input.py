@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_iris
 
-from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
+from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC, ShuffleSVCCV
 
 X, y = load_iris(return_X_y=True)
 
@@ -126,6 +126,12 @@ def test_bad_data(estimator, arguments, cause):
         (ShuffleL1Regressor(-1), "'alpha'"),
         (ShuffleL1Regressor(epsilon=np.nan), "'epsilon'"),
         (ShuffleQuantileRegressor(1), "'quantile' .* between 0 and 1"),
+        (ShuffleQuantileRegressor(1e-10), "'quantile' .* at least 1e-09 from both"),
+        (ShuffleL1Regressor(1e101), r"'alpha' .* 0 to 1e\+100"),
+        (ShuffleSVC(1e-101), "'C' .* at least 1e-100"),
+        (ShuffleSVC(1e31), r"'C' .* at most 1e\+30"),
+        (ShuffleSVC(1e16, l1_ratio=0.5), r"'C' .* 1e\+15 with l1_ratio > 0"),
+        (ShuffleSVCCV([1, 1e31]), r"'Cs' .* at most 1e\+30"),
         (ShuffleQuantileRegressor([]), "'quantile'"),
     ],
 )

@@ -95,7 +95,7 @@ def test_the_driver_holds_a_bounded_number_of_rows(problem, monkeypatch):
 
     def counted(*arguments):
         working = draw(*arguments)
-        sizes.append(len(working.index))
+        sizes.append(len(working.chosen))
         return working
 
     monkeypatch.setattr(Duals, "draw", counted)

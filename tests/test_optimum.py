@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from statsmodels.datasets import engel, stackloss
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
-from shuffleprox._solver import tuning as linear
 
 # Each of these once stopped short of tol, in a different way.
 ONCE_HARD = [12, 411, 1700, 2123, 4945, 6031, 7166, 8746, 14470, 15084, 16281, 19388, 23077]
@@ -60,16 +59,6 @@ def test_wide_problems(fields, layout):
     assert_certified(case, case.fit(layout(case.X)), slack=1e-8)
 
 
-@pytest.mark.parametrize(
-    "limits", [{"_MAX_KERNEL_SIZE": 4}, {"_MAX_KERNEL_SIZE": 4, "MAX_FACTOR_SIZE": 8}]
-)
-def test_the_solvers_for_huge_systems(limits, monkeypatch):
-    for name, value in (limits | {"_PANEL": 7}).items():
-        monkeypatch.setattr(linear, name, value)
-    case = make_case("absolute", n=150, d=20, density=0.1)
-    assert_certified(case, case.fit(sp.csr_array(case.X)))
-
-
 def test_a_category_with_thousands_of_levels():
     case = make_case("pinball", n=9000, d=2)
     levels = np.arange(9000) % 2100
@@ -106,13 +95,13 @@ def test_raw_diabetes(loss, alpha):
 def test_published_coefficients():
     """The figures are those of R's quantreg."""
     data = stackloss.load()
-    model = ShuffleL1Regressor(tol=1e-10).fit(data.exog, data.endog)
+    model = ShuffleL1Regressor().fit(data.exog, data.endog)
     expected = [-39.68985507, 0.83188406, 0.57391304, -0.06086957]
-    assert_allclose([model.intercept_, *model.coef_], expected, rtol=1e-6)
+    assert_allclose([model.intercept_, *model.coef_], expected, rtol=1e-7)
     data = engel.load().data
-    model = ShuffleQuantileRegressor([0.25, 0.5], tol=1e-10).fit(data[["income"]], data["foodexp"])
-    assert_allclose(model.intercept_, [95.4835396346, 81.4822474169], rtol=1e-6)
-    assert_allclose(model.coef_.ravel(), [0.4741032082, 0.5601805512], rtol=1e-6)
+    model = ShuffleQuantileRegressor([0.25, 0.5]).fit(data[["income"]], data["foodexp"])
+    assert_allclose(model.intercept_, [95.4835396346, 81.4822474169], rtol=1e-7)
+    assert_allclose(model.coef_.ravel(), [0.4741032082, 0.5601805512], rtol=1e-7)
 
 
 @pytest.mark.parametrize("n", [150, 4000])

@@ -1,10 +1,12 @@
 """Callbacks, verbose output, history and its display."""
 
 import io
+import signal
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import make_case
 from sklearn.callback import FitCallback, ProgressBar
 from sklearn.datasets import load_wine
@@ -75,13 +77,17 @@ def test_verbose(capsys):
     assert float(words[4]) == pytest.approx(model.objective_[0])
 
 
-@pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 6, "iterate": "suffix"}])
+@pytest.mark.parametrize("iterate", [None, "last", "suffix", "average"])
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 @pytest.mark.parametrize("shape", [(3000, 5), (300, 1500)])
-def test_history_ends_at_the_model_and_does_not_change_it(shape, options):
-    case = make_case("hinge", *shape, density=0.3)
+def test_history_ends_at_the_model_and_changes_no_bit_of_it(shape, l1_ratio, iterate):
+    case = make_case("hinge", *shape, density=0.3, l1_ratio=l1_ratio)
+    case.X = sp.csr_array(case.X) if l1_ratio else case.X
+    options = {} if iterate is None else {"tol": None, "max_iter": 6, "iterate": iterate}
     plain, watched = case.fit(**options), case.fit(record_history=True, **options)
     assert not hasattr(plain, "history_")
-    assert_allclose(watched.coef_, plain.coef_, atol=1e-9)
+    assert_array_equal(watched.coef_, plain.coef_)
+    assert (watched.intercept_, watched.n_iter_) == (plain.intercept_, plain.n_iter_)
     history = watched.history_
     assert history["stage"][0] == "shuffle"
     assert (history["objective"][-1], history["gap"][-1]) == (
@@ -90,6 +96,21 @@ def test_history_ends_at_the_model_and_does_not_change_it(shape, options):
     )
     assert (np.diff(history["passes"]) > 0).all()
     assert (np.diff(history["seconds"]) > 0).all()
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+def test_pausing_for_signals_changes_no_bit():
+    case = make_case("pinball", 3000, 150)
+    plain, handled = case.fit(), []
+    before = signal.signal(signal.SIGALRM, lambda *_: handled.append(True))
+    signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-3)
+    try:
+        paused = case.fit()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert handled
+    assert_array_equal(paused.coef_, plain.coef_)
 
 
 def test_display():

@@ -82,9 +82,13 @@ def _least_norm(
     slopes = slopes[:, np.concatenate([np.arange(len(row)), len(row) + kinks])] * side[moved]
     distance, lengths = distance[moved], np.linalg.norm(slopes, axis=0)
     is_near = distance < 2 * radius * lengths
-    # The shortest y with slopes' y >= limits, where y = (position + step) / radius.
-    slopes = slopes[:, is_near] / lengths[is_near]
-    limits = (position @ slopes - distance[is_near] / lengths[is_near]) / radius
-    system, last = np.vstack([slopes, limits]), np.eye(len(basis) + 1)[-1]
-    misfit = (system @ nnls(system, last)[0] if is_near.any() else 0.0) - last
-    return (-radius * misfit[:-1] / misfit[-1] - position) @ basis
+    # The shortest position + step with slopes' step >= limits.
+    slopes, limits = slopes[:, is_near] / lengths[is_near], -distance[is_near] / lengths[is_near]
+    step = -position
+    if is_near.any():
+        # The dual tells which limits bind, but the point that it gives has half the digits.
+        system = np.vstack([slopes, (limits + position @ slopes) / radius])
+        binds = nnls(system, np.eye(len(system))[-1])[0] > 0
+        for _ in range(2):  # the second mends the intercept, whose small norm costs digits
+            step += np.linalg.lstsq(slopes.T[binds], (limits - step @ slopes)[binds])[0]
+    return step @ basis

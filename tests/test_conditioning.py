@@ -1,0 +1,114 @@
+"""Nearly collinear and redundant columns, and huge cells."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hard_problems import generate
+from numpy.polynomial import Legendre
+from numpy.testing import assert_allclose
+from oracles import assert_certified, make_case
+
+from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore:Most rows tie")
+
+
+@pytest.fixture(params=[np.asarray, sp.csr_array], ids=["dense", "csr"])
+def layout(request):
+    return request.param
+
+
+def assert_as_good(case, model, optimum, slack):
+    objective = case.objective(model.coef_, model.intercept_, exactly=True)
+    gap = np.ravel(model.dual_gap_)[0]
+    assert abs(objective - model.objective_) <= gap + 1e-14 * objective
+    assert objective - gap <= optimum * (1 + 1e-14)
+    assert objective <= optimum * (1 + slack)
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_random_hard_problems(seed):
+    _, case = generate(seed, 400, 2000)
+    model = case.fit()
+    assert_as_good(case, model, np.nanmin([case.optimum(), case.optimum(whiten=True)]), 1e-2)
+    assert model.n_iter_ < 300
+
+
+@pytest.mark.parametrize("n", [100, 5000])
+@pytest.mark.parametrize("bits", [20, 33, 43])
+def test_twin_columns_give_what_their_difference_would(bits, n, layout, instruction_set):
+    clean = make_case("pinball", n, 3)
+    clean.X = (clean.X * 64).round() / 64  # so that the twin holds the difference exactly
+    case = clean.but(X=clean.X @ [[1, 1, 0], [0, 2.0**-bits, 0], [0, 0, 1]])
+    model = case.fit(layout(case.X))
+    assert_as_good(case, model, clean.optimum(), 1e-6 + 2.0 ** (bits - 53))
+    assert model.rank_ == 3
+    assert model.n_iter_ <= 3 * clean.fit().n_iter_
+
+
+@pytest.mark.parametrize("degree", [3, 4, 5])
+def test_raw_powers_of_years(degree, layout):
+    rng = np.random.default_rng(degree)
+    years = rng.integers(1960, 2025, 800).astype(float)
+    columns = [Legendre.basis(k, [1960, 2024])(years) for k in range(1, degree + 1)]
+    clean = make_case("absolute").but(X=np.transpose(columns))
+    clean.y = sum(columns) + rng.laplace(size=800)
+    case = clean.but(X=(years[:, None] - 500) ** np.arange(1, degree + 1))  # exact in float64
+    model = case.fit(layout(case.X))
+    assert_as_good(case, model, clean.optimum(), 1e-6)
+    assert model.rank_ == degree
+
+
+@pytest.mark.parametrize("quantile", [0.05, 0.5, 0.99])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_every_dummy_gives_what_the_independent_ones_do(quantile, fit_intercept, layout):
+    rng = np.random.default_rng(0)
+    town, day = rng.geometric(0.3, 6000).clip(max=20) - 1, rng.integers(7, size=6000)
+    town[:20] = np.arange(20)
+    towns, days, regions = np.eye(20)[town], np.eye(7)[day], np.eye(5)[town // 4]
+    clean = make_case("pinball", quantile=quantile, fit_intercept=fit_intercept)
+    clean = clean.but(X=np.c_[towns[:, fit_intercept:], days[:, 1:]])
+    clean.y = rng.poisson(1 + town % 3 + day / 7).astype(float)
+    case = clean.but(X=np.c_[towns, days, regions])
+    model, reduced = case.fit(layout(case.X)), clean.fit()
+    assert_certified(case, model, clean.optimum())
+    assert model.rank_ == reduced.rank_ == clean.X.shape[1]
+    assert model.n_iter_ < 150
+
+
+def test_rank_counts_rounding_errors_as_collinear_and_ignores_rows_without_weight():
+    case = make_case("absolute", 500, 3)
+    X, weight = np.c_[case.X, case.X @ [0.1, 0.7, 1 / 3], np.full(500, 0.1)], np.ones(500)
+    assert ShuffleL1Regressor().fit(X, case.y).rank_ == 3
+    assert ShuffleL1Regressor(fit_intercept=False).fit(X, case.y).rank_ == 4
+    X[7, 3] += 1e-11
+    assert ShuffleQuantileRegressor([0.2, 0.5]).fit(X, case.y).rank_ == 4
+    weight[7] = 0
+    model = ShuffleL1Regressor().fit(X, case.y, weight)
+    assert model.rank_ == 3
+    assert not hasattr(model.set_params(alpha=0.1).fit(X, case.y), "rank_")
+
+
+@pytest.mark.parametrize("n", [150, 5000])
+@pytest.mark.parametrize("fill", [1e9, -1e15, 9.97e36])
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("whole_row", [False, True])
+def test_a_fill_value_on_its_own_side_of_the_margin(whole_row, l1_ratio, fill, n, layout):
+    case = make_case("hinge", n, 3, l1_ratio=l1_ratio)
+    w, b = case.but(weight=np.arange(n) > 0, alpha=1 / (n - 1)).solution()
+    case.X[0, slice(None) if whole_row else np.abs(w).argmax()] = fill
+    case.y[0] = np.sign(case.X[0] @ w)
+    model = case.fit(layout(case.X))
+    assert_as_good(case, model, case.objective(w, b, exactly=True), 1e-4)
+    assert model.n_iter_ < 150
+
+
+@pytest.mark.parametrize("n", [150, 5000])
+@pytest.mark.parametrize("fill", [1e12, -1e20, 9.97e36])
+def test_a_fill_value_in_regression_takes_its_column_for_itself(fill, n, layout):
+    case = make_case("absolute", n, 3)
+    case.X[0, 0] = fill
+    others = case.but(X=case.X[1:, 1:], y=case.y[1:])
+    model = case.fit(layout(case.X))
+    assert_allclose(model.objective_ * n, others.optimum() * (n - 1), rtol=1e-6)
+    assert_allclose(model.predict(case.X[:1]), case.y[0], atol=1e-6)
