@@ -56,6 +56,16 @@ def test_fit_and_predict_stay_within_their_memory(data, form, problem):
     assert peak <= predictions.nbytes + 1e6
 
 
+@pytest.mark.parametrize("shape", [(150, 100_000), (1200, 12_000)])
+@pytest.mark.parametrize(
+    "model", [ShuffleL1Regressor(), ShuffleL1Regressor(0.1), ShuffleSVC(), ShuffleSVC(l1_ratio=1)]
+)
+def test_wide_data_are_not_copied(model, shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    _, peak = peak_of(lambda: model.fit(X, np.sign(X[:, :3].sum(axis=1))))
+    assert peak <= 0.2 * X.nbytes + 300 * shape[1] + 32 * shape[0] ** 2
+
+
 def test_a_memory_map_reaches_the_same_optimum(data):
     y, forms = data
     mapped, array = (ShuffleL1Regressor().fit(forms[form], y) for form in ("mapped", "array"))

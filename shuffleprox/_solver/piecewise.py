@@ -93,8 +93,10 @@ class Piecewise(NamedTuple):
         if (lines := self.lines) is not None:
             spans[self.n_own :] = lines._replace(value=abs(lines.value)).multiply(1 / scale)
         if (wild := self.subproblem.coordinates.wild) is not None:
-            cells = self.rows.some_columns(wild, self.own.row) / scale[wild]
-            spans[: self.n_own] = np.maximum(np.abs(cells).max(axis=1), 1.0)
+            own, n_parts = spans[: self.n_own], len(wild) * self.n_own // tuning.CHUNK_ENTRIES + 1
+            for part in np.array_split(wild, min(n_parts, len(wild))):
+                cells = self.rows.some_columns(part, self.own.row) / scale[part]
+                np.maximum(own, np.abs(cells).max(axis=1), out=own)
         return self.subproblem.problem.unit * spans
 
     def lift(self, moves: Floats) -> Floats:

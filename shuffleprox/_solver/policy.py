@@ -39,6 +39,7 @@ class Report(NamedTuple):
     status: Status
     n_drawn: int
     n_columns: int
+    is_screened: bool  # whether some columns were left out
     n_free: int  # see Outcome, as for `overshoot` and `mass`
     n_violators: int
     n_missed: int  # violators that were not drawn
@@ -146,7 +147,7 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
 
 def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan | None:
     was_whole = report.n_drawn >= shape.n_rows
-    was_final = was_whole and not plan.is_sampled
+    was_final = was_whole and not (plan.is_sampled or report.is_screened)
     if plan.n_idle > (tuning.MAX_IDLE_SOLVES if was_final else tuning.MAX_IDLE_ROUNDS):
         return None
     weight = plan.proximal_weight / tuning.PROXIMAL_GROWTH
@@ -154,9 +155,9 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if not (accepted or was_whole) and plan.size >= shape.max_rows:
         # Where no more rows fit, only a shorter step can keep a rejected one from recurring.
         weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
-    # A round that had every row it needed, and proved nothing, was in the wrong coordinates.
-    is_blind = not (plan.is_sampled or report.n_missed) and report.gap >= report.objective / 2
-    plan = plan._replace(proximal_weight=weight, resettles=is_blind and shape.is_classifier)
+    plan = plan._replace(proximal_weight=weight, resettles=_was_blind(plan, report, shape))
+    if was_whole and report.is_screened and not plan.is_sampled:
+        return plan
     if was_final:
         assert isinstance(plan.method, InteriorPoint)
         return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
@@ -167,6 +168,14 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if _exact_is_better(plan, shape, size + report.n_violators, has_tried_sampling):
         return _exact(plan, shape, size)
     return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
+
+
+def _was_blind(plan: Plan, report: Report, shape: Shape) -> bool:
+    """A round that lacked no row or column, and proved nothing, was in the wrong coordinates."""
+    lacked = plan.is_sampled or report.n_missed or report.is_screened
+    can_resettle = shape.n_columns <= tuning.MAX_EXACT_COLUMNS and plan.size <= shape.max_rows
+    is_unproved = report.gap >= report.objective / 2
+    return shape.is_classifier and can_resettle and is_unproved and not lacked
 
 
 def _after_sampled(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:

@@ -82,6 +82,8 @@ class Rounds:
         if not self.goal.is_exact:
             breadth = 1 if isinstance(plan.method, DualAscent) else tuning.BREADTH**plan.n_idle
             coordinates = screen(problem, coordinates, centre, breadth)
+            if not self.shape.can_copy(len(working.chosen), len(coordinates.variance)):
+                coordinates = self.coordinates
         options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
         return Subproblem(problem, coordinates, self.goal, centre, working, *options)
 
@@ -104,9 +106,10 @@ class Rounds:
         trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
+        is_screened = sub.coordinates is not self.coordinates
         if outcome.piecewise and can_finish and is_promising and not goal.is_met(trial):
             trial = repair(trial, outcome.piecewise, outcome.dual, self.progress)
-            if not (goal.is_met(trial) or self._is_precise or plan.is_sampled):
+            if not (goal.is_met(trial) or self._is_precise or plan.is_sampled or is_screened):
                 self._is_precise = True
                 return self.certify(plan, sub, outcome, best)
         self.progress.report("refine", trial.model, trial.objective, trial.bound)
@@ -115,6 +118,7 @@ class Rounds:
             status=outcome.status,
             n_drawn=len(outcome.dual),
             n_columns=len(sub.coordinates.variance),
+            is_screened=is_screened,
             n_free=outcome.n_free,
             n_violators=trial.evidence.n_violators,
             n_missed=n_missed,

@@ -14,6 +14,7 @@ class Shape(NamedTuple):
     n_columns: int  # that the subproblems have
     row_size: float  # their entries in a row
     is_sparse: bool
+    budget: float  # of bytes, for copies of rows
     max_rows: float  # that a working set may copy
     max_rows_in_place: float  # that it may hold if it reads them where they lie
     in_memory: bool
@@ -45,6 +46,7 @@ class Shape(NamedTuple):
             n_columns=len(coordinates.variance),
             row_size=row_size,
             is_sparse=data.is_sparse,
+            budget=budget,
             max_rows=max_rows,
             max_rows_in_place=max(max_rows, budget / overhead) if is_in_place else max_rows,
             in_memory=data.in_memory,
@@ -69,6 +71,12 @@ class Shape(NamedTuple):
         """The columns that L1 keeps are the fuller ones."""
         row_size = min(self.row_size * (n_columns / max(self.n_columns, 1)) ** 0.5, n_columns)
         return self._replace(n_columns=n_columns, row_size=row_size)
+
+    def can_copy(self, n_rows: int, n_columns: int) -> bool:
+        """Whether those columns of a working set fit. One that is a copy already can shrink."""
+        entry_bytes = 12 if self.is_sparse else 8
+        size = n_rows * entry_bytes * self.with_columns(n_columns).row_size
+        return size <= self.budget or not self.in_memory
 
     def pass_cost(self, n_rows: float) -> float:
         entry_cost = tuning.SPARSE_ENTRY_COST if self.is_sparse else tuning.DENSE_ENTRY_COST
