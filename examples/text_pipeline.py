@@ -22,7 +22,7 @@ for module in (cluster, datasets, linear_model, metrics):
                 labels.append(module.__name__)
                 sources.append(name)
 
-pipeline = Pipeline([("tfidf", TfidfVectorizer()), ("svm", ShuffleSVC(random_state=0))])
+pipeline = Pipeline([("tfidf", TfidfVectorizer()), ("svm", ShuffleSVC())])
 Cs, l1_ratios = [0.03, 0.1, 0.3, 1, 3, 10], [0.0, 1.0]
 search = GridSearchCV(pipeline, {"svm__C": Cs, "svm__l1_ratio": l1_ratios}, cv=GroupKFold(3))
 search.fit(texts, labels, groups=sources)

@@ -56,7 +56,7 @@ def test_fit_and_predict_stay_within_their_memory(data, form, problem):
     assert peak <= predictions.nbytes + 1e6
 
 
-@pytest.mark.parametrize("shape", [(150, 100_000), (1200, 12_000)])
+@pytest.mark.parametrize("shape", [(130, 100_000), (500, 26_000)])
 @pytest.mark.parametrize(
     "model", [ShuffleL1Regressor(), ShuffleL1Regressor(0.1), ShuffleSVC(), ShuffleSVC(l1_ratio=1)]
 )

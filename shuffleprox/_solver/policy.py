@@ -74,7 +74,8 @@ def _cost(plan: Plan, shape: Shape) -> float:
 
 
 def _exact(plan: Plan, shape: Shape, size: float) -> Plan:
-    size = _size(max(size, _few(plan.dimension)), tuning.EXACT_SHARE, shape)
+    share = tuning.SPARE_COST * shape.round_cost() / InteriorPoint().cost(shape, shape.n_rows)
+    size = _size(max(size, _few(plan.dimension), share * shape.n_rows), tuning.EXACT_SHARE, shape)
     return plan._replace(method=InteriorPoint(), size=size, is_sampled=False, pins=True)
 
 
@@ -163,7 +164,8 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
     if plan.is_sampled:
         return _after_sampled(plan, report, shape, accepted)
-    size = max(_rows_needed(plan, report), tuning.GROWTH * plan.size)
+    growth = 1 if accepted and not plan.n_idle else tuning.GROWTH
+    size = max(_rows_needed(plan, report), growth * plan.size)
     has_tried_sampling = plan.effort >= tuning.MOST_EFFORT
     if _exact_is_better(plan, shape, size + report.n_violators, has_tried_sampling):
         return _exact(plan, shape, size)
@@ -183,6 +185,7 @@ def _after_sampled(plan: Plan, report: Report, shape: Shape, accepted: bool) -> 
     plan = plan._replace(effort=plan.effort * (1 if accepted else tuning.GROWTH))
     if isinstance(plan.method, Multipliers):
         has_failed = report.status not in (Status.SOLVED, Status.NEAR_OPTIMUM)
+        has_failed &= was_whole or report.status is not Status.UNBOUNDED  # for want of rows
         is_spent = has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS
         plan = plan._replace(tries_multipliers=not is_spent)
         if has_failed and not report.is_met:
@@ -203,8 +206,7 @@ def _rows_needed(plan: Plan, report: Report) -> float:
 
 
 def _exact_is_better(plan: Plan, shape: Shape, size: float, at_any_cost: bool) -> bool:
-    sampled = _sampled(plan, shape, True)
-    is_cheaper = InteriorPoint().cost(shape, size) <= sampled.method.cost(shape, sampled.size)
+    is_cheaper = InteriorPoint().cost(shape, size) <= _cost(_sampled(plan, shape, True), shape)
     return size <= shape.max_rows and (is_cheaper or at_any_cost)
 
 

@@ -16,7 +16,7 @@ from shuffleprox._solver.repair import repair
 from shuffleprox._solver.settling import on_support, settle_coordinates
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.start import least_squares_if_better
-from shuffleprox._solver.subproblem import Outcome, Subproblem, screen
+from shuffleprox._solver.subproblem import Outcome, Status, Subproblem, screen
 from shuffleprox._solver.working_set import Duals, Ranking, Scan
 from shuffleprox._typing import Floats, Indices
 
@@ -80,7 +80,10 @@ class Rounds:
         if plan.resettles:
             self.coordinates = coordinates = on_support(problem, working)
         if not self.goal.is_exact:
-            breadth = 1 if isinstance(plan.method, DualAscent) else tuning.BREADTH**plan.n_idle
+            # With fewer rows than columns, a factorisation's cost barely depends on the columns.
+            is_wide = len(working.chosen) <= 2 * np.count_nonzero(centre.model)
+            n_widenings = 0 if isinstance(plan.method, DualAscent) else plan.n_idle + is_wide
+            breadth = tuning.BREADTH**n_widenings
             coordinates = screen(problem, coordinates, centre, breadth)
             if not self.shape.can_copy(len(working.chosen), len(coordinates.variance)):
                 coordinates = self.coordinates
@@ -106,6 +109,7 @@ class Rounds:
         trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
+        is_promising &= not plan.is_sampled or outcome.status is Status.SOLVED
         is_screened = sub.coordinates is not self.coordinates
         if outcome.piecewise and can_finish and is_promising and not goal.is_met(trial):
             trial = repair(trial, outcome.piecewise, outcome.dual, self.progress)

@@ -96,9 +96,10 @@ def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -
     """Algorithm 1 on the sample of rows, which is enough to show where the kinks are."""
     design = problem.design
     data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))
-    is_narrow = data.n_columns <= tuning.NARROW_COLUMNS
-    n_epochs = min(tuning.BRIEF_EPOCHS if is_narrow else 1, settings.max_iter)
-    frame = problem.rotated(sampled=True) if problem.whitens_sample else design.columns.plain
+    is_tall = data.n_columns <= tuning.NARROW_COLUMNS and design.data.n_weighted > tuning.SMALL_ROWS
+    n_epochs = min(tuning.BRIEF_EPOCHS if is_tall else 1, settings.max_iter)
+    whitens = is_tall and problem.whitens_sample
+    frame = problem.rotated(sampled=True) if whitens else design.columns.plain
     shuffler = Shuffler(problem, settings._replace(iterate="last"), data, n_epochs, frame)
     return shuffler.run(None, progress, None)
 
