@@ -30,7 +30,8 @@ def assert_as_good(case, model, optimum, slack):
 def test_random_hard_problems(seed):
     _, case = generate(seed, 400, 2000)
     model = case.fit()
-    assert_as_good(case, model, np.nanmin([case.optimum(), case.optimum(whiten=True)]), 1e-2)
+    rivals = [case.objective(*case.solution(whiten), exactly=True) for whiten in (False, True)]
+    assert_as_good(case, model, np.nanmin(rivals), 1e-2)
     assert model.n_iter_ < 300
 
 

@@ -124,7 +124,7 @@ def test_many_optima_give_the_one_of_least_norm(d):
         assert_allclose(case.fit(X, tol=1e-10).coef_ * scale, expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("max_iter", [1, 2, 5, 9])
+@pytest.mark.parametrize("max_iter", [1, 2, 5, 7])
 @pytest.mark.parametrize("shape", [(100, 5), (3000, 20), (300, 2000)])
 def test_running_out_of_passes_warns_and_keeps_the_bound(shape, max_iter):
     case = make_case("hinge", *shape, density=0.1, l1_ratio=0.5)

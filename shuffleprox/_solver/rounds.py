@@ -8,7 +8,9 @@ from shuffleprox._orders import derive_seed
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.certificate import ROUNDOFF, Certificate, certify, plain_share
+from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.goal import Goal
+from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.policy import Plan, Report, first_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
@@ -71,24 +73,30 @@ class Rounds:
         return result, None if goal.is_met(result) and not result.model[:-1].any() else plan
 
     def draw(self, plan: Plan, centre: Certificate) -> Subproblem:
-        problem, coordinates = self.problem, self.coordinates
+        problem = self.problem
         self.seed, smoothing = derive_seed(self.seed, 0), self._smoothing * plan.is_sampled
         tied = tuning.TIED_WIDTH * smoothing or self._resolution
         ranking = Ranking(problem.unit, tied, plan.pins)
         is_precise = centre.evidence.sums.ndim == 2
         working = self.duals.draw(plan.size, ranking, smoothing, is_precise, self.seed)
         if plan.resettles:
-            self.coordinates = coordinates = on_support(problem, working)
+            self.coordinates = on_support(problem, working)
+        coordinates = self.coordinates
         if not self.goal.is_exact:
-            # With fewer rows than columns, a factorisation's cost barely depends on the columns.
-            is_wide = len(working.chosen) <= 2 * np.count_nonzero(centre.model)
-            n_widenings = 0 if isinstance(plan.method, DualAscent) else plan.n_idle + is_wide
-            breadth = tuning.BREADTH**n_widenings
-            coordinates = screen(problem, coordinates, centre, breadth)
-            if not self.shape.can_copy(len(working.chosen), len(coordinates.variance)):
-                coordinates = self.coordinates
+            coordinates = self._screen(plan, centre, len(working.chosen))
         options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
         return Subproblem(problem, coordinates, self.goal, centre, working, *options)
+
+    def _screen(self, plan: Plan, centre: Certificate, n_drawn: int) -> Coordinates:
+        """The columns that L1 may keep, if a copy of them fits."""
+        widenings = [0] if isinstance(plan.method, DualAscent) else [plan.n_idle]
+        if n_drawn <= 2 * np.count_nonzero(centre.model) and isinstance(plan.method, InteriorPoint):
+            widenings.insert(0, plan.n_idle + 1)  # the rows set the size of its matrix
+        for count in widenings:
+            narrow = screen(self.problem, self.coordinates, centre, tuning.BREADTH**count)
+            if self.shape.can_copy(n_drawn, len(narrow.variance)):
+                return narrow
+        return self.coordinates
 
     def _resolution_after(self, plan: Plan, centre: Certificate) -> float:
         if plan.is_sampled:
