@@ -4,6 +4,7 @@ The paragraphs are scikit-learn's own docstrings, so there is nothing to downloa
 """
 
 import inspect
+import warnings
 
 import matplotlib.pyplot as plt
 from sklearn import cluster, datasets, linear_model, metrics
@@ -22,6 +23,8 @@ for module in (cluster, datasets, linear_model, metrics):
                 labels.append(module.__name__)
                 sources.append(name)
 
+# The grid reaches down to models that have no weights left, which is what this warning reports.
+warnings.filterwarnings("ignore", "Most rows tie at the margin")
 pipeline = Pipeline([("tfidf", TfidfVectorizer()), ("svm", ShuffleSVC())])
 Cs, l1_ratios = [0.03, 0.1, 0.3, 1, 3, 10], [0.0, 1.0]
 search = GridSearchCV(pipeline, {"svm__C": Cs, "svm__l1_ratio": l1_ratios}, cv=GroupKFold(3))

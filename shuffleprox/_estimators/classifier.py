@@ -70,7 +70,8 @@ class ShuffleSVC(HingeModel):
     Parameters
     ----------
     C : float, default=1.0
-        The inverse of the penalty's strength.
+        The inverse of the penalty's strength, from 1e-100. With a numeric `tol` it is at most
+        1e30, or 1e15 if `l1_ratio` is positive.
     l1_ratio : float, default=0.0
         The share of L1 in the penalty.
     class_weight : dict, "balanced" or None, default=None

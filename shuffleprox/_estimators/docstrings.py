@@ -30,7 +30,7 @@ bounds : (low, high) or None, default=None
 fit_intercept : bool, default=True
     Fit an intercept. It is never penalised.
 random_state : int, RandomState, Generator or None, default=None
-    Seeds the permutations.
+    Seeds the permutations and the draws of rows. With a numeric `tol`, None is one fixed seed.
 verbose : int, default=0
     If positive, print the passes, objective and gap as the fit goes.
 record_history : bool, default=False
@@ -43,7 +43,8 @@ n_jobs : int or None, default=None
     Threads for the classes or quantiles. The result is the same for any number."""
 
 _TOL = """\
-    Refine until `dual_gap_` is at most `tol` times the objective. None runs Algorithm 1 alone."""
+    Refine until `dual_gap_` is at most `tol` times the objective. None runs Algorithm 1 alone.
+    From 1e-6 down, with at most 512 features, the weights are the exact solution's."""
 
 _SEARCH = """\
 cv : int, splitter or iterable of splits, default=5
@@ -58,7 +59,7 @@ _ATTRIBUTES = """\
 objective_ : float or ndarray
     Each problem's objective, in the shape of `intercept_`.
 dual_gap_ : float or ndarray
-    An upper bound on `objective_` less the optimal objective.
+    An upper bound on `objective_` less the optimal objective, rounding errors included.
 n_iter_ : int
     The most passes that any problem took, rounded up.
 history_ : dict of ndarray
@@ -69,12 +70,19 @@ n_features_in_ : int
 feature_names_in_ : ndarray of str
     The features' names, if X had any."""
 
+_RANK = """\
+rank_ : int
+    The rank of X's columns, centred if there is an intercept. Set with no penalty and a numeric
+    `tol`, unless the columns are too many. Columns that cancel to within a few units in their
+    last place count as collinear."""
+
 _PARTS = {
     "solver": _SOLVER,
     "single": _SINGLE,
     "tol": _TOL,
     "search": _SEARCH,
     "fitted": _ATTRIBUTES,
+    "rank": _RANK,
 }
 
 

@@ -111,7 +111,7 @@ class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
     Parameters
     ----------
     alpha : float, default=0.0
-        The penalty's strength.
+        The penalty's strength, at most 1e100.
     l1_ratio : float, default=1.0
         The share of L1 in the penalty.
     epsilon : float, default=0.0
@@ -127,6 +127,7 @@ class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
         The weights, in the data's own units.
     intercept_ : float
         The intercept.
+    <rank>
     <fitted>
 
     Examples
@@ -172,10 +173,10 @@ class ShuffleQuantileRegressor(PinballModel, StreamingRegressor):
     Parameters
     ----------
     quantile : float or list of float, default=0.5
-        Strictly between 0 and 1. A list gives one row of `coef_` and one column of predictions
+        From 1e-9 to 1 - 1e-9. A list gives one row of `coef_` and one column of predictions
         for each, rearranged so that they never cross.
     alpha : float, default=0.0
-        The penalty's strength.
+        The penalty's strength, at most 1e100.
     l1_ratio : float, default=1.0
         The share of L1 in the penalty.
     tol : float or None, default=1e-6
@@ -189,6 +190,7 @@ class ShuffleQuantileRegressor(PinballModel, StreamingRegressor):
         The weights, in the data's own units.
     intercept_ : float or ndarray of shape (n_quantiles,)
         The intercepts.
+    <rank>
     <fitted>
 
     Examples
