@@ -25,8 +25,8 @@ def take_sparse(
     rows: Rows,
     chosen: Indices,
     renumber: Array | None,
-    values: Floats,
-    indices: Array,
+    values: Floats | None,
+    indices: Array | None,
     indptr: Array,
 ) -> None: ...
 def multiply(rows: Rows, chosen: Indices | None, model: Floats, out: Floats) -> None: ...

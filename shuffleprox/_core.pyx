@@ -173,7 +173,7 @@ def take_sparse(rows, chosen, renumber, values, indices, indptr):
     cdef Index count = len(chosen)
     cdef const int32_t* numbers = <const int32_t*>address(renumber, matrix.n_columns, 4)
     cdef double* to_values = writing(values, 1)
-    cdef int32_t* to_indices = writing_int32(indices, len(values))
+    cdef int32_t* to_indices = writing_int32(indices, 0 if values is None else len(values))
     cdef int32_t* to_indptr = writing_int32(indptr, count + 1)
     with nogil:
         kernels.take_sparse(matrix, index, count, numbers, to_values, to_indices, to_indptr)

@@ -97,7 +97,7 @@ void take_dense(const Matrix& matrix, const Index* chosen, Index count, const In
 }
 
 // `renumber`, if given, holds each column's new number, or -1 to leave it out.
-// `values` and `indices` need one spare place.
+// `values` and `indices` need one spare place. Without them, only `indptr` is filled.
 void take_sparse(const Matrix& matrix, const Index* chosen, Index count,
                  const std::int32_t* renumber, double* values, std::int32_t* indices,
                  std::int32_t* indptr) {
@@ -107,8 +107,7 @@ void take_sparse(const Matrix& matrix, const Index* chosen, Index count,
             look_ahead(rows, k, count, [&](Index at) { return chosen[at]; });
             rows[chosen[k]].each([&](Index j, double x) {
                 const std::int32_t column = renumber ? renumber[j] : static_cast<std::int32_t>(j);
-                indices[size] = column;
-                values[size] = x;
+                if (values) indices[size] = column, values[size] = x;
                 size += column >= 0;
             });
             indptr[k + 1] = size;

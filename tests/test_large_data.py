@@ -66,6 +66,16 @@ def test_wide_data_are_not_copied(model, shape):
     assert peak <= 0.2 * X.nbytes + 300 * shape[1] + 32 * shape[0] ** 2
 
 
+@pytest.mark.parametrize("model", [ShuffleL1Regressor(), ShuffleSVC(1e-2, l1_ratio=1)])
+def test_wide_sparse_data_are_not_copied(model):
+    rng, (n, d), row_size = np.random.default_rng(0), (150, 120_000), 60_000
+    columns = 2 * np.arange(row_size, dtype=np.int32) + rng.integers(0, 2, (n, row_size), np.int32)
+    starts = row_size * np.arange(n + 1, dtype=np.int32)
+    X = sp.csr_array((rng.normal(size=n * row_size), columns.ravel(), starts), (n, d))
+    _, peak = peak_of(lambda: model.fit(X, np.sign(X[:, :9].sum(axis=1))))
+    assert peak <= 0.2 * 12 * X.nnz + 300 * d + 32 * n**2
+
+
 def test_a_memory_map_reaches_the_same_optimum(data):
     y, forms = data
     mapped, array = (ShuffleL1Regressor().fit(forms[form], y) for form in ("mapped", "array"))

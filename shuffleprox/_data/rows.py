@@ -12,6 +12,7 @@ from shuffleprox._typing import Array, Floats, Indices
 
 # Below this share of non-zeros, the solver is quicker on CSR than on a dense array.
 SPARSE_DENSITY = 0.2
+_MOST_SPARE_ENTRIES = 2**20  # room for more is worth a pass to count them
 _GOLDEN_RATIO = 0.6180339887498949
 
 
@@ -102,8 +103,11 @@ class Rows(NamedTuple):
             capacity += len(chosen) * int(np.count_nonzero(self.shift))
         if capacity >= 2**31:
             raise MemoryError("The rows near their kink hold over 2**31 non-zeros.")
-        values, indices = np.empty(capacity), np.empty(capacity, np.int32)
         indptr = np.empty(len(chosen) + 1, np.int32)
+        if columns is not None and capacity > _MOST_SPARE_ENTRIES:
+            _core.take_sparse(self, chosen, renumber, None, None, indptr)
+            capacity = 1 + int(indptr[-1])
+        values, indices = np.empty(capacity), np.empty(capacity, np.int32)
         _core.take_sparse(self, chosen, renumber, values, indices, indptr)
         width = self.n_columns if columns is None else len(columns)
         return type(self)(values, indices, indptr, len(chosen), width)

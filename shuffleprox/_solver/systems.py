@@ -70,6 +70,7 @@ class ColumnSystem:
         self, rows: Rows, row: Indices | None, has_intercept: bool, progress: Progress
     ) -> None:
         self.rows, self.row, self.progress = rows, row, progress
+        self.chosen = np.arange(rows.n_rows) if row is None else row
         self.dense: Floats | float = 0.0  # is added to the diagonal's matrix, by this class alone
         self.is_used = np.append(np.ones(rows.n_columns), has_intercept)
 
@@ -96,11 +97,6 @@ class ColumnSystem:
         squares[-1] = weight.sum() * self.is_used[-1]
         return squares
 
-    def _sparse_matrix(self) -> Any:
-        chosen = np.arange(self.rows.n_rows) if self.row is None else self.row
-        ones = sp.csr_array(np.full((len(chosen), 1), self.is_used[-1]))
-        return sp.hstack([self.rows.take(chosen).matrix(), ones], format="csr")
-
     def _invert(self) -> Inverse | None:
         matrix = self.rows.gram(self.scaling, self.row) + self.dense
         matrix[-1] *= self.is_used[-1]
@@ -114,7 +110,8 @@ class EliminatingSystem(ColumnSystem):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        A = self._sparse_matrix()
+        ones = sp.csr_array(np.full((len(self.chosen), 1), self.is_used[-1]))
+        A = sp.hstack([self.rows.take(self.chosen).matrix(), ones], format="csr")
         self.is_disjoint = _disjoint_columns(A)
         self.first, self.rest = A[:, self.is_disjoint].T.tocsr(), A[:, ~self.is_disjoint]
 
@@ -173,18 +170,35 @@ class RowSystem(ColumnSystem):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.chosen = np.arange(self.rows.n_rows) if self.row is None else self.row
         self.column_squares = self.squares(np.ones(len(self.chosen)))
-        self.transposed = self._sparse_matrix().T.tocsr() if self.rows.is_sparse else None
 
     def _lines(self, columns: Indices) -> Floats:
         """Those columns of A, as rows."""
-        if self.transposed is not None:
-            return self.transposed[columns].toarray()
         is_real = columns < self.rows.n_columns
         lines = np.full((len(columns), len(self.chosen)), self.is_used[-1])
-        lines[is_real] = self.rows.some_columns(columns[is_real], self.chosen).T
+        if is_real.any():
+            lines[is_real] = self.rows.some_columns(columns[is_real], self.chosen).T
         return lines
+
+    def _row_gram(self) -> Floats:
+        """The lower triangle of A diag(reciprocal) A', from a panel of columns at a time."""
+        rows, count, weight = self.rows, len(self.chosen), self.reciprocal
+        matrix = np.full((count, count), self.is_used[-1] * weight[-1])
+        size = max(tuning.CHUNK_ENTRIES, count**2 // 4)
+        if rows.is_sparse:  # each panel costs a pass, and strided ones are about equally full
+            n_panels = min(rows.n_entries // (4 * size) + 1, tuning.MAX_SPARSE_PANELS)
+            panels = [np.arange(first, rows.n_columns, n_panels) for first in range(n_panels)]
+        else:
+            panels = np.array_split(np.arange(rows.n_columns), rows.n_columns * count // size + 1)
+        for columns in panels:
+            panel = rows.take(self.chosen, columns).matrix()
+            if rows.is_sparse:
+                matrix += _gram(panel.T.tocsr(), weight[columns])
+            else:
+                panel *= np.sqrt(weight[columns])
+                matrix += panel @ panel.T
+            self.progress.poll()
+        return matrix
 
     def _invert(self) -> Inverse | None:
         # Without a ridge, rounding would move the model freely in directions that no row sees.
@@ -195,16 +209,7 @@ class RowSystem(ColumnSystem):
         self.loose = loose = loose[np.argsort(sway[loose])[-count:]]
         self.reciprocal = 1 / diagonal
         self.reciprocal[loose] = 0.0
-        if self.transposed is not None:
-            matrix = _gram(self.transposed, self.reciprocal)
-        else:
-            matrix, size = np.zeros((count, count)), max(tuning.CHUNK_ENTRIES // count, count // 4)
-            for start in range(0, len(sway), size):
-                columns = np.arange(start, min(start + size, len(sway)))
-                lines = self._lines(columns)
-                lines *= np.sqrt(self.reciprocal[columns, None])
-                matrix += lines.T @ lines
-                self.progress.spend(0)
+        matrix = self._row_gram()
         np.fill_diagonal(matrix, matrix.diagonal() + 1 / self.scaling)
         inverse = _invert(matrix)
         if inverse is None or len(loose) == 0:

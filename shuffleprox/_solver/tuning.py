@@ -131,6 +131,7 @@ LEAST_ELIMINATED_COLUMNS = 200  # fewer are quicker to factor than to sort out
 WIDE_RATIO = 1.5  # columns a row, from which the rows' matrix is the cheaper
 LONG_ROW_SHARE = 0.125  # the density from which BLAS beats scattered products
 PANEL_ENTRIES = 2**22  # of such rows at a time, enough for BLAS to reach its speed
+MAX_SPARSE_PANELS = 32  # two copies of one are then a small share of X
 RIDGES = (1e-15, 1e-12, 1e-9)  # from rounding error up; iteration corrects what they bias
 LOOSE_CONTRAST = 1e6  # a column that sways the rows' matrix more would cost it six digits
 CG_TOL = 1e-9  # the errors stay in the dual residual
