@@ -11,7 +11,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libcpp cimport bool
 from scipy.linalg.cython_blas cimport dsyrk
-from scipy.linalg.cython_lapack cimport dpotrf, dpotrs
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dpstrf
 
 from shuffleprox cimport _kernels as cpp
 from shuffleprox._kernels cimport Index
@@ -177,6 +177,17 @@ def take_sparse(rows, chosen, renumber, values, indices, indptr):
     cdef int32_t* to_indptr = writing_int32(indptr, count + 1)
     with nogil:
         kernels.take_sparse(matrix, index, count, numbers, to_values, to_indices, to_indptr)
+
+
+def factor_with_pivots(matrix, double least, order, work):
+    """LAPACK's dpstrf into the lower triangle. SciPy's own would hold the GIL, and so Ctrl-C."""
+    cdef int size = len(matrix), rank = 0, info = 0
+    cdef double* entries = writing(matrix, <Index>size * size)
+    cdef int* pivots = <int*>writing_int32(order, size)
+    cdef double* scratch = writing(work, 2 * size)
+    with nogil:
+        dpstrf("U", &size, entries, &size, pivots, &rank, &least, scratch, &info)
+    return rank
 
 
 def multiply(rows, chosen, model, out):

@@ -141,8 +141,9 @@ class InteriorPoint : NewtonMethod {
         const double most = job_.ample_scaling + job_.dual_room * job_.dual_room / barrier_;
         for (Index k = 0; k < n_rows_; ++k) scaling_[k] = lesser(scaling_[k], most);
         // The barrier alone would push the model without end along a flat direction.
+        const double fall = barrier_ / job_.barrier;
         for (Index j = 0; j < size_; ++j)
-            diagonal_[j] = problem_.curvature[j] + barrier_ * job_.proximal_weight[j];
+            diagonal_[j] = problem_.curvature[j] + fall * job_.proximal_weight[j];
         if (host_.factor) {
             for (Index k = n_rows_; k < count_; ++k) add_kink(k, scaling_[k], diagonal_);
             return !host_.factor(host_.context, scaling_, diagonal_);

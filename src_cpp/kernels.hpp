@@ -189,7 +189,7 @@ struct InteriorJob {
     // average.
     const double *low_weight, *high_weight;
     double barrier;                 // the first barrier parameter
-    const double* proximal_weight;  // of each coordinate, per unit of the barrier parameter
+    const double* proximal_weight;  // of each coordinate at first; it follows the barrier
     // Null, or each piece's maximum is less softness (a - centre)^2 / 2.
     const double* softness;
     const double* centre;

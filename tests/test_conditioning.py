@@ -113,3 +113,70 @@ def test_a_fill_value_in_regression_takes_its_column_for_itself(fill, n, layout)
     model = case.fit(layout(case.X))
     assert_allclose(model.objective_ * n, others.optimum() * (n - 1), rtol=1e-6)
     assert_allclose(model.predict(case.X[:1]), case.y[0], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*no more progress in float64")
+@pytest.mark.parametrize("fill", [1e16, 1e20, 9.96921e36])
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.98])
+def test_a_shared_fill_value_does_not_make_columns_collinear(fill, share, layout):
+    case = make_case("absolute", 300, 3)
+    case.y = case.X @ [3.0, -3.0, 1.0] + case.y / 10
+    case.X[: int(300 * share), :2] = fill
+    model, rival = case.fit(layout(case.X)), case.objective([3.0, -3.0, 1.0], 0.0, exactly=True)
+    assert model.rank_ == 3
+    assert model.objective_ - model.dual_gap_ <= rival
+    assert case.objective(model.coef_, model.intercept_, exactly=True) <= 1.05 * rival
+
+
+@pytest.mark.parametrize("kind", ["levels", "zeros", "scaled dummy"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_column_in_other_units_is_collinear_in_its_smallest_rows_too(kind, seed, layout):
+    case, rng = make_case("absolute", 300, 4, seed), np.random.default_rng(seed)
+    if kind == "levels":  # the middle one is rounding error once standardised
+        pair = rng.permutation(np.tile([0.1, 0.2, 0.3], 100))[:, None] * [1, 10]
+        pair = (pair - pair.mean(axis=0)) / pair.std(axis=0)
+    else:
+        x = (rng.random(300) < 0.1) * (rng.lognormal(size=300) if kind == "zeros" else 0.7)
+        pair = np.c_[x, 2.54 * x]
+    model = case.fit(layout(np.c_[case.X, pair]))
+    assert model.rank_ == 5
+    assert_allclose(model.objective_, case.but(X=np.c_[case.X, pair[:, 0]]).optimum(), rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*no more progress in float64")
+@pytest.mark.parametrize("fill", [1e16, 1e20, 1e25])
+@pytest.mark.parametrize("alpha", [0.0, 0.01])
+def test_a_row_of_fill_values_leaves_weights_that_add_up_to_0(fill, alpha, layout):
+    case = make_case("absolute", 2000, 6, alpha=alpha, l1_ratio=1.0)
+    case.X[7] = 1e6  # as good as a constraint, and within Clarabel's reach
+    optimum = case.optimum()
+    case.X[7] = fill
+    model = case.fit(layout(case.X))
+    assert case.objective(model.coef_, model.intercept_, exactly=True) <= optimum + 5 / 2000
+    assert hasattr(model, "rank_") == (alpha == 0)
+
+
+@pytest.mark.parametrize("size", [1e12, 1e20, 9.96921e36])
+@pytest.mark.parametrize(
+    ("n", "quantile", "count"), [(8, 0.9, 1), (500, 0.99, 4), (5000, 0.9, 400)]
+)
+def test_an_optimum_that_follows_huge_targets(n, quantile, count, size):
+    case = make_case("pinball", n, 3, quantile=quantile)
+    case.y[np.argsort(case.X[:, 0])[:count]] = size
+    model = case.fit()
+    assert_certified(case, model, size * case.but(y=case.y / size).optimum())
+    assert model.n_iter_ < 200
+
+
+def test_tiny_targets():
+    case = make_case("absolute")
+    assert_allclose(case.but(y=1e-200 * case.y).fit().coef_, 1e-200 * case.fit().coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_lasso_chooses_between_a_column_and_its_float32_copy(seed):
+    case = make_case("absolute", 100, 3, seed, alpha=1e-3, l1_ratio=1.0)
+    case.X = np.c_[case.X, case.X[:, np.abs(case.fit().coef_).argmax()].astype(np.float32)]
+    model = case.fit()
+    assert np.count_nonzero(model.coef_) == 3
+    assert_certified(case, model)

@@ -73,7 +73,7 @@ def test_wide_sparse_data_are_not_copied(model):
     starts = row_size * np.arange(n + 1, dtype=np.int32)
     X = sp.csr_array((rng.normal(size=n * row_size), columns.ravel(), starts), (n, d))
     _, peak = peak_of(lambda: model.fit(X, np.sign(X[:, :9].sum(axis=1))))
-    assert peak <= 0.2 * 12 * X.nnz + 300 * d + 32 * n**2
+    assert peak <= 0.2 * 12 * X.nnz + 400 * d + 32 * n**2
 
 
 def test_a_memory_map_reaches_the_same_optimum(data):

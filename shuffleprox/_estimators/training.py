@@ -102,8 +102,8 @@ class Training:
             tied = self.classes[[each.is_tied for each in solutions]].tolist()
             which = f" for {tied} against the rest"
         warnings.warn(
-            f"Most rows tie at the margin{which}: the optimum is nearly a constant, so its scores "
-            "rank nothing. Use class_weight='balanced', a larger C, or more informative features.",
+            f"Most rows tie at the margin{which}, so their scores rank nothing. "
+            "Use class_weight='balanced', a larger C, or more informative features.",
             UserWarning,
             stacklevel=2,
         )

@@ -45,7 +45,8 @@ def canonical(
 
 def ranks_nothing(problem: Problem, result: Certificate) -> bool:
     """Whether most rows of both classes tie at one class's margin, by the sample."""
-    if not result.objective > problem.constant_objective / 2:
+    share = problem.task.positive_share
+    if not (problem.task.loss.one_sided and result.objective > min(share, 1 - share)):
         return False
     sample = problem.design.sample
     scores, y = sample.rows.multiply(result.model), problem.task.targets(sample.y, None).y

@@ -140,9 +140,15 @@ class Design:
 
     @cached_property
     def typical_size(self) -> Floats:
-        """Each column's root mean square, or less if a few huge cells inflate that."""
-        sizes = np.sort(np.abs(self.few_rows.dense()), axis=0)[-self.few_rows.n_rows // 8]
-        return np.where(sizes > 0, np.minimum(sizes, self.columns.size), self.columns.size)
+        """Each column's median size over its distinct values, so that a fill value counts once.
+
+        It is 0 if the few rows show only one value.
+        """
+        values = np.sort(self.few_rows.dense(), axis=0)
+        is_new = np.diff(values, axis=0, prepend=np.nan) != 0
+        sizes, count = np.sort(np.where(is_new, abs(values), np.inf), axis=0), is_new.sum(axis=0)
+        median = sizes[(count - 1) // 2, np.arange(len(count))]
+        return np.minimum(median, self.columns.size) * (count > 1)
 
     def dominated_columns(self) -> tuple[Indices, Floats, Floats]:
         """Columns whose variance comes from a few huge cells, and the others' centre and spread."""

@@ -27,6 +27,8 @@ def refine(rounds: Rounds, start: Floats) -> tuple[Certificate, bool]:
         if is_finished(plan, report, shape):
             break
         current = trial if is_accepted(plan, report, shape) else rounds.undo(subproblem)
+        if rounds.is_off_scale(current):
+            break
         plan = next_plan(plan, report, shape)
     if not (goal.is_met(best) or goal.is_excused(best)):
         return best, False

@@ -28,7 +28,7 @@ class Goal(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, tol: float) -> "Goal":
-        centre, spread, unit = problem.scale
+        centre, spread, unit, *_ = problem.scale
         is_narrow = problem.n_columns <= tuning.MAX_EXACT_COLUMNS
         return cls(
             max(tol, 2 * summation_error(problem)),
@@ -52,7 +52,8 @@ class Goal(NamedTuple):
     def shortfall(self, certificate: Certificate) -> float:
         """The bound, less the part that only outliers in y cause."""
         objective, gap, share, rounding = certificate[1:5]
-        return min(gap + share * min(objective, self.cap) + rounding, objective)
+        counted = min(objective, self.cap) if share <= self.tol else objective
+        return min(gap + share * counted + rounding, objective)
 
     def is_met(self, certificate: Certificate) -> bool:
         return self.shortfall(certificate) <= self.gap(certificate.objective) < math.inf

@@ -58,9 +58,11 @@ class InteriorPoint(NamedTuple):
         if not is_sharp or status not in (Status.SOLVED, Status.STALLED):
             return piecewise.outcome(status, move)
         # A diagonal L2 term leaves the model as precise as the gap.
+        is_flat = False
         if not piecewise.curvature.any() and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
-            move = polish(piecewise, move, job.is_active)
-        return piecewise.outcome(status, move, job.is_active[piecewise.n_own :])
+            move, is_flat = polish(piecewise, move, job.is_active)
+        outcome = piecewise.outcome(status, move, job.is_active[piecewise.n_own :])
+        return outcome._replace(is_flat=is_flat)
 
 
 def _job(piecewise: Piecewise, progress: Progress) -> InteriorJob:
@@ -75,7 +77,7 @@ def _job(piecewise: Piecewise, progress: Progress) -> InteriorJob:
     if sub.working.targets.weight is not None or piecewise.copies is not None:
         weights[:, :count] *= np.sqrt(ranges)
     weights[:, :count] /= weights[:, :count].mean()
-    proximal_weight = piecewise.damping * (tuning.INTERIOR_PROXIMAL_WEIGHT / unit)
+    proximal_weight = piecewise.damping * (tuning.INTERIOR_PROXIMAL_WEIGHT * (barrier / unit))
     proximal_weight[sub.coordinates.collinear] *= tuning.COLLINEAR_PROXIMAL
     softness = centre = system = None
     if sub.is_sampled:

@@ -7,6 +7,7 @@ import numpy as np
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import ROUNDOFF
+from shuffleprox._solver.rounding import mend_rounding
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -119,6 +120,9 @@ class Piecewise(NamedTuple):
         if self.copies is not None:
             overshoot = float((np.abs(found - dual) / (own.high - own.low)).sum())
         model = sub.coordinates.moved(sub.centre.model, change, weights)
+        if not sub.problem.task.loss.one_sided and _is_coarse(sub, model):
+            shift = self.rows.multiply(move, own.row[: len(sub.working.chosen)])
+            model = mend_rounding(sub, model, sub.working.residual + shift)
         return Outcome(status, model, sub.for_rows(dual), overshoot, self)
 
 
@@ -141,6 +145,12 @@ def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
             parts.append(tuple(field[is_near] for field in part))
     kinks = Kinks(*map(np.concatenate, zip(*parts, strict=True)))
     return kinks if len(kinks.at) else None
+
+
+def _is_coarse(sub: Subproblem, model: Floats) -> bool:
+    """Whether the model's last bits may matter to the goal."""
+    granularity = ROUNDOFF * (np.abs(model[:-1]) @ sub.problem.design.columns.size)
+    return bool(granularity > tuning.ROUNDING_SHARE * sub.goal.gap(sub.centre.objective))
 
 
 def _targets(sub: Subproblem) -> Floats:

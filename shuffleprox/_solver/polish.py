@@ -15,10 +15,11 @@ from shuffleprox._solver.rank import pivot, solve_lower
 from shuffleprox._typing import Array, Floats
 
 
-def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> Floats:
-    """The move to that solution, if it is as good."""
+def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> tuple[Floats, bool]:
+    """The move to that solution if it is as good, and whether there was a choice."""
     residual, spans = piecewise.offset + piecewise.apply(move), piecewise.spans()
-    weight = (is_active & (np.abs(residual) < tuning.FARTHEST_ACTIVE * spans)) / spans**2
+    sub, is_near = piecewise.subproblem, np.abs(residual) < tuning.FARTHEST_ACTIVE * spans
+    weight = (is_active & is_near) * (sub.problem.unit / spans) ** 2
     count, size = piecewise.n_own, len(move) - (not piecewise.has_intercept)
     gram = piecewise.rows.gram(weight[:count], piecewise.row)
     pull = piecewise.rows.combine((weight * residual)[:count], piecewise.row)
@@ -39,11 +40,10 @@ def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> Floats:
     candidates = [moved]
     if len(free) and piecewise.squares is None:
         candidates.insert(0, moved + _least_norm(piecewise, moved, directions, weight == 0, spans))
-    sub = piecewise.subproblem
     noise = tuning.POLISH_SLACK * sub.goal.scale(sub.centre.objective) + sub.centre.granularity
     noise *= sub.problem.n_rows
     as_good = (each for each in candidates if _rise(piecewise, residual, move, each) <= noise)
-    return next(as_good, move)
+    return next(as_good, move), len(free) > 0
 
 
 def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -> float:

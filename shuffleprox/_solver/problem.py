@@ -7,7 +7,8 @@ from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.frame import Frame
-from shuffleprox._solver.scale import Scale
+from shuffleprox._solver.scale import Scale, measure_scale, own_error
+from shuffleprox._typing import Floats
 
 
 class Settings(NamedTuple):
@@ -50,6 +51,20 @@ class Problem(NamedTuple):
         """Whether whitening the sample costs little beside the rest of the fit."""
         is_small = self.n_columns <= tuning.MAX_SAMPLE_WHITENED_COLUMNS
         return self.can_rotate and is_small and not self.design.is_mostly_zero
+
+    def scale_for(self, model: Floats, objective: float) -> Scale:
+        """The scale of y, unless the model follows a few targets that are far beyond it."""
+        sample, loss = self.design.sample, self.task.loss
+        is_ordinary = objective < tuning.RESCALING * self.unit * loss.least_slope
+        if loss.one_sided or (is_ordinary and not self.scale.is_widened):
+            return self.scale
+        usual = measure_scale(self.task.targets(sample.y, sample.weight), self.design.fit_intercept)
+        error = self.design.data.fold(own_error, model, usual.median) / self.n_rows
+        if not error > tuning.RESCALING * usual.unit:
+            return usual
+        if 1 / tuning.RESCALING < error / self.unit < tuning.RESCALING:
+            return self.scale
+        return usual._replace(spread=error, unit=error, is_widened=True)
 
     def rotated(self, sampled: bool = False) -> Frame:
         return self.design.rotated(self.penalty.l2 * self.unit, sampled)

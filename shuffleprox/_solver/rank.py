@@ -8,7 +8,7 @@ residual that is within rounding of 0 in every row gives a null vector.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
@@ -79,21 +79,28 @@ def pivot(matrix: Floats, scale: Floats, least: float) -> tuple[Indices, Floats]
     """An order, and the first columns of the Cholesky factor in it: those whose pivot is at least
     `least` once the matrix is scaled."""
     scale = np.where(scale > 0, scale, np.inf)
-    scaled = matrix / scale / scale[:, None]
+    scaled = np.divide(matrix, scale, order="C")
+    scaled /= scale[:, None]
     if not (scaled.diagonal() > least).any():
         return np.arange(len(matrix)), np.empty((len(matrix), 0))
-    factor, order, rank, _ = lapack.dpstrf(scaled, least, lower=True)
-    return order - 1, np.tril(factor[:, :rank]) * np.nan_to_num(scale[order - 1, None], posinf=0)
+    order = np.empty(len(matrix), np.int32)
+    rank = _core.factor_with_pivots(scaled, least, order, np.empty(2 * len(matrix)))
+    scaled *= np.nan_to_num(scale[order - 1, None], posinf=0)
+    return order.astype(np.int64) - 1, np.tril(scaled[:, :rank])
 
 
 def solve_lower(factor: Floats, right: Floats, trans: str = "N") -> Floats:
-    return solve_triangular(factor, right, trans, lower=True, check_finite=False)
+    """By panels of columns, as SciPy holds the GIL during each."""
+    panels = np.array_split(right, len(factor) * right.size // tuning.PANEL_FLOPS + 1, axis=1)
+    return np.hstack(
+        [solve_triangular(factor, each, trans, True, check_finite=False) for each in panels]
+    )
 
 
-def _tidy(vectors: Floats, size: Floats, bits: int) -> Floats:
-    """Round to that many bits, and drop the terms that are smaller still beside the largest."""
+def _tidy(vectors: Floats, size: Floats, bits: int, span: int) -> Floats:
+    """Round to that many bits, and drop the terms more than `span` bits below the largest."""
     terms = np.abs(vectors) * size
-    mantissa, exponent = np.frexp(vectors * (terms >= 2.0**-bits * terms.max(axis=1)[:, None]))
+    mantissa, exponent = np.frexp(vectors * (terms >= 2.0**-span * terms.max(axis=1)[:, None]))
     return np.ldexp(np.rint(mantissa * 2.0**bits), exponent - bits)
 
 
@@ -131,7 +138,8 @@ def find_basis(design: Design, ridge: float) -> Basis:
             break
         accepted = np.concatenate([kept, replaced])
         residuals = vectors[pending] - solve_lower(factor, fit, "T").T @ vectors[accepted]
-        vectors[pending] = _tidy(residuals, size, 53 if attempt else tuning.FIRST_RESIDUAL_BITS)
+        bits, span, least = tuning.RESIDUAL_STAGES[min(attempt, len(tuning.RESIDUAL_STAGES) - 1)]
+        vectors[pending] = _tidy(residuals, size, bits, span)
         vectors[pending, pending] = 1.0
         measured = vectors[np.concatenate([replaced, pending])]
         typical = np.abs(vectors[pending]) @ np.append(design.typical_size, 1.0)
@@ -145,7 +153,6 @@ def find_basis(design: Design, ridge: float) -> Basis:
         own = products[is_real, len(accepted) :][:, is_real]
         fit = solve_lower(factor, products[is_real, : len(accepted)].T)
         # A residual is accepted once enough of it is more than its own error.
-        least = tuning.LEAST_RESIDUAL_PIVOT if attempt else tuning.LEAST_FIRST_RESIDUAL_PIVOT
         order, corner = pivot(own - fit.T @ fit, np.sqrt(own.diagonal()), least)
         count, lower = corner.shape[1], np.hstack([fit.T[order], corner])
         factor = np.vstack([np.pad(factor, ((0, 0), (0, count))), lower[:count]])

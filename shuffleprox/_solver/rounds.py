@@ -15,7 +15,7 @@ from shuffleprox._solver.policy import Plan, Report, first_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.repair import repair
-from shuffleprox._solver.settling import on_support, settle_coordinates
+from shuffleprox._solver.settling import on_support, settle_coordinates, with_twins_apart
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.start import least_squares_if_better
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem, screen
@@ -32,6 +32,7 @@ class Rounds:
         self.shape = Shape.of(problem, self.coordinates, self.goal.is_exact)
         self._is_precise = self.coordinates.needs_precision
         duals.rank_by(self.coordinates.basis)
+        self._may_hide_twins = self.goal.is_exact and self.coordinates.penalty.l1 > 0
         self._smoothing = 0.0  # the width over which sampled rounds smooth the kinks
         self._resolution = math.inf  # of the last scan
 
@@ -125,6 +126,7 @@ class Rounds:
                 self._is_precise = True
                 return self.certify(plan, sub, outcome, best)
         self.progress.report("refine", trial.model, trial.objective, trial.bound)
+        is_final = not (outcome.is_flat and n_missed == 0 and self._finds_twins())
         noise = tuning.GRANULES * ROUNDOFF * centre.objective + sub.smoothing
         return trial, Report(
             status=outcome.status,
@@ -142,11 +144,20 @@ class Rounds:
             gap=goal.shortfall(trial),
             row_gap=trial.evidence.gap / n_all,
             goal=goal.gap(min(trial.objective, centre.objective)),
-            is_met=goal.is_met(trial),
-            is_excused=goal.is_excused(trial),
+            is_met=is_final and goal.is_met(trial),
+            is_excused=is_final and goal.is_excused(trial),
             passes=self.progress.passes,
             passes_left=self.progress.passes_left,
         )
+
+    def _finds_twins(self) -> bool:
+        """Whether new coordinates may show a flat direction to have a slope. It looks only once."""
+        twins = with_twins_apart(self.problem) if self._may_hide_twins else None
+        self.coordinates, self._may_hide_twins = twins or self.coordinates, False
+        return twins is not None
+
+    def is_off_scale(self, current: Certificate) -> bool:
+        return self.problem.scale_for(current.model, current.objective) != self.problem.scale
 
     def undo(self, sub: Subproblem) -> Certificate:
         """Go back to the model and the dual values at which the rows were drawn."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shuffleprox._data.blocks import Block
 from shuffleprox._data.rows import spread_sample
 from shuffleprox._problem import Targets
 from shuffleprox._typing import Floats
@@ -15,6 +16,8 @@ class Scale(NamedTuple):
     centre: float  # about the best constant prediction
     spread: float  # 0 for a constant y, and for labels
     unit: float  # the size of the predictions' moves; always positive
+    median: float = 0.0  # of y, if there is an intercept
+    is_widened: bool = False  # to the errors of a model
 
 
 def weighted_quantile(values: Floats, weight: Floats | None, level: float) -> float:
@@ -46,4 +49,11 @@ def measure_scale(targets: Targets, fit_intercept: bool) -> Scale:
         return Scale(0.0, spread, spread + abs(median) or 1.0)
     level = targets.loss.quantile
     centre = median if level == 0.5 else weighted_quantile(y, weight, level)
-    return Scale(centre, spread, spread or abs(median) or 1.0)
+    return Scale(centre, spread, spread or abs(median) or 1.0, median)
+
+
+def own_error(block: Block, model: Floats, median: float) -> float:
+    """The sum of the residuals' sizes, as far as the model's moves cause them and not outliers."""
+    prediction = block.rows.multiply(model)
+    error = np.minimum(np.abs(prediction - block.y), np.abs(prediction - median))
+    return float(error.sum() if block.weight is None else block.weight @ np.nan_to_num(error))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shuffleprox._data.blocks import Block, LocalDataset
-from shuffleprox._problem import Penalty, Task
+from shuffleprox._problem import Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import ROUNDOFF, Leeway
 from shuffleprox._solver.coordinates import Coordinates, anchored
@@ -17,20 +17,20 @@ from shuffleprox._solver.working_set import WorkingSet
 from shuffleprox._typing import Array, Floats, Indices
 
 
-def settle_coordinates(problem: Problem) -> Coordinates:
-    design, penalty, unit = problem.design, problem.penalty, problem.unit
+def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coordinates:
+    design, penalty = problem.design, problem.penalty
     data, plain = design.data, design.columns.plain
     coordinates = Coordinates(penalty, plain.variance, plain.shift)
     n_rows, n_columns = data.n_rows, data.n_columns
-    ridge = _ridge(problem, penalty)
+    ridge = _ridge(problem, most_l1_ridge)
     if ridge > n_rows * design.columns.largest_variance / tuning.MOST_CONTRAST:
         return coordinates
 
     is_free = np.zeros(n_columns, bool)
     if not problem.task.loss.one_sided:
         size = design.columns.size
-        is_free = (penalty.l1 <= ROUNDOFF * size) & (penalty.l2 * unit <= ROUNDOFF**3 * size**2)
-        if (is_free | ~design.columns.varies).all():
+        is_free = _is_below_rounding(problem, size)
+        if (is_free | ~design.columns.varies).all() and _is_negligible(problem):
             penalty, ridge, is_free[:] = penalty._replace(l1=0.0, l2=0.0), 0.0, True
         # Weights can move no further than this along any direction that is not collinear.
         reach = np.where(is_free, 1 / (ROUNDOFF * math.sqrt(n_rows) * size), np.nan)
@@ -49,6 +49,21 @@ def settle_coordinates(problem: Problem) -> Coordinates:
     return _tamed(problem, coordinates) if problem.task.loss.one_sided else coordinates
 
 
+def _is_below_rounding(problem: Problem, size: Floats) -> Array:
+    """Whether the penalty is, on columns of those sizes."""
+    l1, l2 = problem.penalty.l1, problem.penalty.l2
+    return (l1 <= ROUNDOFF * size) & (l2 * problem.unit <= ROUNDOFF**3 * size**2)
+
+
+def _is_negligible(problem: Problem) -> bool:
+    """Whether the penalty is below rounding in ordinary rows too, and not only beside huge ones."""
+    if problem.penalty.l1 + problem.penalty.l2 == 0:
+        return True
+    rows = problem.design.few_rows.matrix()
+    sizes = abs(rows.data if problem.design.data.is_sparse else rows[rows != 0])
+    return bool(_is_below_rounding(problem, sizes[sizes > 0].min(initial=np.inf)))
+
+
 def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates:
     columns = basis.kept if plain.penalty.is_absent else np.union1d(basis.kept, basis.redundant)
     if len(columns) == design.data.n_columns:
@@ -63,10 +78,10 @@ def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates
     )
 
 
-def _ridge(problem: Problem, penalty: Penalty) -> float:
+def _ridge(problem: Problem, most_for_l1: float = math.inf) -> float:
     """About what the penalty adds to the diagonal of a Gram matrix."""
-    n_rows = problem.n_rows
-    return n_rows * (penalty.l2 * problem.unit + n_rows * penalty.l1 * penalty.l1)
+    n_rows, penalty = problem.n_rows, problem.penalty
+    return n_rows * (penalty.l2 * problem.unit + min(n_rows * penalty.l1 * penalty.l1, most_for_l1))
 
 
 def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool) -> Coordinates:
@@ -113,7 +128,7 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
         return coordinates
     opposed = design.data.fold(_opposed_squares, problem.task, suspects, centre).min(axis=0)
     tame = np.full(problem.n_columns, np.inf)
-    opposed += _ridge(problem, problem.penalty)
+    opposed += _ridge(problem)
     tame[suspects] = np.maximum(opposed / problem.n_rows, spread**2)
     if columns is not None:
         n_combinations = len(coordinates.variance) - len(columns)
@@ -123,6 +138,18 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
         return coordinates
     variance, wild = np.where(is_wild, tame, coordinates.variance), np.flatnonzero(is_wild)
     return replace(coordinates, variance=variance, wild=wild, needs_precision=True)
+
+
+def with_twins_apart(problem: Problem) -> Coordinates | None:
+    """Coordinates that tell nearly equal columns apart, or None if there are no such columns.
+
+    An L1 term usually makes that needless, but it has no curvature between two that it keeps.
+    """
+    design, columns = problem.design, problem.design.columns
+    if not len(design.shared(("basis", 0.0), lambda: find_basis(design, 0.0)).combinations):
+        return None
+    least = float(columns.plain.variance[columns.varies].min())
+    return settle_coordinates(problem, tuning.TWIN_RIDGE * least)
 
 
 def on_support(problem: Problem, working: WorkingSet) -> Coordinates:

@@ -58,15 +58,29 @@ def solve_path(
             if model is None:
                 model = _shuffle_briefly(problem, settings, progress)
             duals = duals or Duals(design, task)
-            seed = settings.seed if settings.shuffle in ("rr", "ss") else 0
-            rounds = Rounds(problem, duals, settings.tol, seed, progress)
-            (result, converged), rank = refine(rounds, model), rounds.coordinates.rank
+            result, converged, rank = _refine(problem, duals, settings, progress, model)
         check_not_diverged(result.objective)
         start = result.model
         is_tied = settings.tol is not None and converged and ranks_nothing(problem, result)
         passes = min(progress.passes, progress.max_passes)
         converged |= progress.stopped
         yield Solution(start, result.objective, result.bound, passes, converged, rank, is_tied)
+
+
+def _refine(
+    problem: Problem, duals: Duals, settings: Settings, progress: Progress, model: Floats
+) -> tuple[Certificate, bool, int | None]:
+    """Refinement starts again whenever the model has outgrown the scale, or fallen back from it."""
+    assert settings.tol is not None
+    seed = settings.seed if settings.shuffle in ("rr", "ss") else 0
+    for _ in range(tuning.MAX_RESCALINGS):
+        rounds = Rounds(problem, duals, settings.tol, seed, progress)
+        result, converged = refine(rounds, model)
+        scale = problem.scale_for(result.model, result.objective)
+        if scale == problem.scale or progress.passes_left < 2:
+            break
+        problem, model = problem._replace(scale=scale), result.model
+    return result, converged, rounds.coordinates.rank
 
 
 def _admissible(problem: Problem, start: Floats) -> Floats:

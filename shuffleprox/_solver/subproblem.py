@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
     dual: Floats  # of the working set
     overshoot: float = 0.0  # how far the dual values left their own intervals, in intervals
     piecewise: "Piecewise | None" = None  # with its final dual values, for `repair`
+    is_flat: bool = False  # whether the rows at their kink left a direction free
     n_free: int = 0  # dual ascent's rows whose dual value is inside its interval
     mass: float = 0.0  # the sizes of its dual values, as a mean over all the rows
 

@@ -186,7 +186,7 @@ class RowSystem(ColumnSystem):
         matrix = np.full((count, count), self.is_used[-1] * weight[-1])
         size = max(tuning.CHUNK_ENTRIES, count**2 // 4)
         if rows.is_sparse:  # each panel costs a pass, and strided ones are about equally full
-            n_panels = min(rows.n_entries // (4 * size) + 1, tuning.MAX_SPARSE_PANELS)
+            n_panels = min(rows.n_entries // size + 1, tuning.MAX_SPARSE_PANELS)
             panels = [np.arange(first, rows.n_columns, n_panels) for first in range(n_panels)]
         else:
             panels = np.array_split(np.arange(rows.n_columns), rows.n_columns * count // size + 1)

@@ -26,6 +26,8 @@ NARROW_COLUMNS = 200  # up to here, a matrix with a line for each column costs n
 MAX_WHITENED_COLUMNS = 1024  # an eigendecomposition would outlast many epochs
 MAX_WHITENED_SPARSE_COLUMNS = 256  # whitening fills the rows
 MAX_SAMPLE_WHITENED_COLUMNS = 100  # whitening would outlast the brief epochs
+RESCALING = 1e3  # a model's errors this many times the unit call for another unit
+MAX_RESCALINGS = 24  # each gains at least five digits, and values span 120
 BAD_START = 100  # units of objective, above which the constant model is tried as the start
 
 # Coordinates and rank
@@ -35,12 +37,18 @@ MOST_CONTRAST = 1e8  # between variances, that leaves normal equations half thei
 MAX_RANK_COLUMNS = 4096  # their Gram matrix takes 130 MB and a second
 MAX_SPARSE_RANK_COLUMNS = 2048  # sparse passes are cheap beside such a matrix
 LEAST_PIVOT = 1e-6  # of a scaled Gram matrix; the methods' weights worsen it by as much again
-LEAST_FIRST_RESIDUAL_PIVOT = 0.1  # a first residual is mostly the error of its short weights
-LEAST_RESIDUAL_PIVOT = 1e-5  # a later one is far more than its own error
-FIRST_RESIDUAL_BITS = 22  # few enough that the weights of dummies are exactly 1 at once
+# For each residual of a column in turn: its weights' bits, the range of its terms in bits, and the
+# pivot from which it is more than its own error.
+RESIDUAL_STAGES = (
+    (22, 22, 0.1),  # short weights, so that those of dummies are exactly 1 at once
+    (53, 36, 0.1),  # no faint terms, so that rows of zeros cancel exactly
+    (53, 53, 1e-5),
+)
 MAX_REORTHOGONALISATIONS = 10  # each resolves at least two more digits
+TWIN_RIDGE = 1e-10  # of the least variance: far below LEAST_PIVOT, yet it leaves nothing null
 PLAIN_CANCELLATION = 1e-7  # columns that cancel further need compensated scans from the start
 CLEAR_MARGIN = 10  # a row this far outside a classifier's margin says nothing of its support
+PANEL_FLOPS = 2**32  # take about a tenth of a second, which Ctrl-C can wait
 CHUNK_ENTRIES = 2**18  # of a temporary array, which then stays in the cache
 
 # Drawing rows
@@ -171,6 +179,7 @@ LEAST_SLOPE = 1e-9  # in spans; a piece that moves less along the optimal face d
 INTERCEPT_NORM = 1e-5  # makes the norm definite, and leaves the choice to the weights
 SNAP = 1e-11  # in units: a weight this near its kink belongs on it
 SNAP_SHARE = 0.1  # of the goal, that putting one there may cost
+MOST_NUDGE = 1e-9  # of a weight, to undo the others' rounding; ordinary rows barely feel it
 LEAST_INTERVAL = 1e-9  # in units: a shorter interval of intercepts is a point
 BALANCED = 1e-12  # class weights that differ less are equal but for rounding
 TIED_SCORE = 1e-3  # scores this near the margin differ by the solver's errors alone
