@@ -10,8 +10,10 @@ from oracles import make_case, random_case
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
+from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import DRIFT, HIGH, LOW, ROUNDOFF, certify, new_sums
 from shuffleprox._solver.driver import refine
+from shuffleprox._solver.implied import implied_bounds
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.policy import Plan
 from shuffleprox._solver.repair import repair
@@ -145,3 +147,15 @@ def test_compensated_sums_keep_their_error_bounds(layout, dtype, instruction_set
     (values,), (sizes,) = rows.multiply_precisely(model[None])
     error = abs(exact(values) - A @ exact(model)).astype(float)
     assert (error <= ROUNDOFF * np.abs(values) + (28 * ROUNDOFF) ** 2 * sizes).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_implied_bounds_hold_the_optimum(seed, monkeypatch):
+    monkeypatch.setattr(tuning, "HUGE_COLUMN", 100)
+    rng = np.random.default_rng(seed)
+    case = make_case("hinge", 40, 3, seed, l1_ratio=seed % 3 / 2, weight=rng.lognormal(size=40))
+    case.X[rng.random(40) < 0.4, 0] = 1e5 * rng.choice([-1, 1])
+    (low, high), weights = implied_bounds(make_rounds(case).problem), case.solution()[0]
+    assert (low <= weights).all()
+    assert (weights <= high).all()
+    assert min(-low[0], high[0]) < 0.1

@@ -180,3 +180,13 @@ def test_a_lasso_chooses_between_a_column_and_its_float32_copy(seed):
     model = case.fit()
     assert np.count_nonzero(model.coef_) == 3
     assert_certified(case, model)
+
+
+@pytest.mark.parametrize("fill", [1e30, -3.4028235e38, 1e100])
+@pytest.mark.parametrize(("share", "l1_ratio"), [(0.05, 0.0), (0.05, 1.0), (0.6, 0.0)])
+def test_fill_values_in_both_classes_act_as_a_dummy(fill, share, l1_ratio, layout):
+    case = make_case("hinge", 2000, 4, l1_ratio=l1_ratio)
+    is_filled = np.random.default_rng(1).random((2000, 2)) < share
+    dummies = case.but(X=np.c_[1e7 * is_filled, case.X[:, 2:]])  # too large to feel the penalty
+    case.X[:, :2][is_filled] = fill
+    assert_certified(case, case.fit(layout(case.X)), dummies.optimum(), slack=1e-7)

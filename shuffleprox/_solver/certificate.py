@@ -73,6 +73,7 @@ class Leeway(NamedTuple):
     # penalty holds it.
     reach: Floats
     is_collinear: Array | None = None  # columns that may be changed by COLLINEAR of their entries
+    bounds: tuple[Floats, Floats] | None = None  # that the optimum obeys; see implied.py
 
 
 class Certificate(NamedTuple):
@@ -219,6 +220,9 @@ def certify(
         is_free = leeway.reach >= 0
         leftover, bounded_gap = _absorb(problem, weights, v, noise * size, evidence, leeway)
         v, size = v * ~is_free, size * ~is_free
+    if leeway is not None and leeway.bounds is not None:
+        low, high = np.minimum(leeway.bounds[0], weights), np.maximum(leeway.bounds[1], weights)
+        penalty = penalty._replace(low=penalty.clip(low), high=penalty.clip(high))
     value, column_gap, dual_scale = _core.column_gap(  # step 3
         penalty.times(n_rows), model, v, size, noise, evidence.loss, dual_scale
     )

@@ -81,7 +81,7 @@ class Rounds:
         is_precise = centre.evidence.sums.ndim == 2
         working = self.duals.draw(plan.size, ranking, smoothing, is_precise, self.seed)
         if plan.resettles:
-            self.coordinates = on_support(problem, working)
+            self.coordinates = on_support(problem, working, self.coordinates.leeway)
         coordinates = self.coordinates
         if not self.goal.is_exact:
             coordinates = self._screen(plan, centre, len(working.chosen))

@@ -11,6 +11,7 @@ from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import ROUNDOFF, Leeway
 from shuffleprox._solver.coordinates import Coordinates, anchored
 from shuffleprox._solver.design import Design
+from shuffleprox._solver.implied import implied_bounds
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.rank import Basis, find_basis, solve_lower
 from shuffleprox._solver.working_set import WorkingSet
@@ -46,7 +47,11 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
         fixed = np.where(design.columns.size > tuning.LEAST_SIZE, 0.0, np.inf)
         reach = np.where(design.columns.varies | ~is_free, coordinates.leeway.reach, fixed)
         coordinates = replace(coordinates, leeway=coordinates.leeway._replace(reach=reach))
-    return _tamed(problem, coordinates) if problem.task.loss.one_sided else coordinates
+    if not problem.task.loss.one_sided:
+        return coordinates
+    if (bounds := implied_bounds(problem)) is not None:
+        coordinates = replace(coordinates, leeway=Leeway(np.full(n_columns, np.nan), None, bounds))
+    return _tamed(problem, coordinates)
 
 
 def _is_below_rounding(problem: Problem, size: Floats) -> Array:
@@ -152,7 +157,7 @@ def with_twins_apart(problem: Problem) -> Coordinates | None:
     return settle_coordinates(problem, tuning.TWIN_RIDGE * least)
 
 
-def on_support(problem: Problem, working: WorkingSet) -> Coordinates:
+def on_support(problem: Problem, working: WorkingSet, leeway: Leeway | None) -> Coordinates:
     """A classifier's coordinates, settled on the rows that are not far clear of the margin.
 
     A few such rows can hide from `settle_coordinates` that the columns cancel in all the others.
@@ -167,4 +172,5 @@ def on_support(problem: Problem, working: WorkingSet) -> Coordinates:
     found = settle_coordinates(Problem(support, Task(targets.loss), penalty, problem.scale))
     least = problem.penalty.l2 + problem.penalty.l1**2
     variance = np.where(found.variance > 0, found.variance, least)
-    return replace(found, penalty=problem.penalty, variance=variance, wild=np.arange(len(variance)))
+    wild = np.arange(len(variance))
+    return replace(found, penalty=problem.penalty, variance=variance, wild=wild, leeway=leeway)
