@@ -159,3 +159,12 @@ def test_implied_bounds_hold_the_optimum(seed, monkeypatch):
     assert (low <= weights).all()
     assert (weights <= high).all()
     assert min(-low[0], high[0]) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_gap_of_an_exact_fit_covers_the_rounding_of_its_objective(seed):
+    case = make_case("pinball", 300, 4, seed, quantile=0.99)
+    case.X = (10 * case.X).round()
+    case.y = case.X @ [1.0, -1.0, 3.0, 0.0] + 6  # so the optimum is 0
+    model = case.fit()
+    assert case.objective(model.coef_, model.intercept_, exactly=True) <= model.dual_gap_

@@ -89,7 +89,7 @@ class Certificate(NamedTuple):
 
     @property
     def bound(self) -> float:
-        return min(self.objective, self.gap + self.share * self.objective + self.rounding)
+        return min(self.objective, self.gap + self.share * self.objective) + self.rounding
 
     def carried_to(self, other: "Certificate") -> "Certificate":
         """The other model, with what this certificate proves of the optimum."""
