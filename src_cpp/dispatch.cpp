@@ -6,16 +6,16 @@
 namespace shuffleprox {
 
 extern const Kernels baseline_kernels;
-#ifdef SHUFFLEPROX_X86
 extern const Kernels avx2_kernels;
 extern const Kernels avx512_kernels;
-#endif
 
 const Kernels* supported_kernels(int position) {
     if (position == 0) return &baseline_kernels;
 #ifdef SHUFFLEPROX_X86
     const auto cpu = xsimd::available_architectures();
     if (position == 1 && cpu.fma3_avx2) return &avx2_kernels;
+#endif
+#ifdef SHUFFLEPROX_AVX512
     if (position == 2 && cpu.avx512bw && cpu.avx512dq) return &avx512_kernels;
 #endif
     return nullptr;
