@@ -127,6 +127,7 @@ def curves(library: Library) -> None:
             style = {"color": "black", "linewidth": 2} if name == "shuffleprox" else {}
             ax.loglog(seconds, np.maximum(excess, 1e-9), ".-", label=label, **style)
         ax.set(title=data.name, xlabel="Seconds for a whole fit", ylim=(5e-10, 10))
+        ax.tick_params(which="minor", labelbottom=False)
         ax.legend(fontsize="small")
     axes[0].set_ylabel("Objective / own optimum - 1 (floored at 1e-9)")
     figure.savefig("speed.png", dpi=90)
