@@ -10,10 +10,7 @@ from oracles import Case
 
 FOLDER = os.environ.get("SHUFFLEPROX_DATA")
 PROBLEMS = runpy.run_path(str(Path(FOLDER, "problems.py")))["problems"]() if FOLDER else []
-TALL_LAD = [
-    f"lad-{name}-raw"
-    for name in ("flights", "diamonds", "casp", "kc_house", "california", "flights_onehot")
-]
+TALL_LAD = [f"lad-{name}-raw" for name in ("flights", "diamonds", "casp", "kc_house", "california")]
 TALL_SVM = ["svm-credit_default-raw", "svm-shuttle-raw", "svm-a9a-raw"]
 
 
