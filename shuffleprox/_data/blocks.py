@@ -37,6 +37,10 @@ class Block:
     # What the problems that share this block have worked out about it.
     cache: dict[str, Any] = field(default_factory=dict)
 
+    def weighted_rows(self) -> Indices:
+        """Those of positive weight."""
+        return np.arange(len(self.y)) if self.weight is None else np.flatnonzero(self.weight)
+
     def weights_at(self, chosen: Indices | slice) -> Floats | None:
         return None if self.weight is None else self.weight[chosen]
 

@@ -59,7 +59,7 @@ def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
     """For data in memory that are too wide for their null vectors to be listed."""
     whole, columns = design.data.whole, design.columns
     assert whole is not None
-    chosen = np.arange(len(whole.y)) if whole.weight is None else np.flatnonzero(whole.weight)
+    chosen = whole.weighted_rows()
     shift = 0.0 if columns.plain.shift is None else columns.plain.shift
     rows, variance = whole.rows.shifted(columns.plain.shift), columns.norm
     mean = design.fit_intercept * (columns.moments.mean - shift)

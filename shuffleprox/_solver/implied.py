@@ -19,7 +19,7 @@ from shuffleprox._typing import Floats, Indices
 def _extreme_rows(block: Block, task: Task, columns: Indices, most_loss: float) -> list[Floats]:
     """For each class, direction and column: a row's y x in that direction, and the most that its
     loss and its other cells can make up for. That and `most_loss` are over the largest |w_j|."""
-    used = np.arange(len(block.y)) if block.weight is None else np.flatnonzero(block.weight)
+    used = block.weighted_rows()
     targets = task.targets(block.y[used], block.weights_at(used))
     others = np.ones((1, block.rows.n_columns + 1))
     others[0, columns] = others[0, -1] = 0.0

@@ -57,8 +57,8 @@ class InteriorPoint(NamedTuple):
         status, move = run(_core.interior, piecewise, job, factor, max_steps, progress)
         if not is_sharp or status not in (Status.SOLVED, Status.STALLED):
             return piecewise.outcome(status, move)
-        # A diagonal L2 term leaves the model as precise as the gap.
         is_flat = False
+        # A diagonal L2 term leaves the model as precise as the gap.
         if not piecewise.curvature.any() and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
             move, is_flat = polish(piecewise, move, job.is_active)
         outcome = piecewise.outcome(status, move, job.is_active[piecewise.n_own :])

@@ -157,13 +157,13 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         # Where no more rows fit, only a shorter step can keep a rejected one from recurring.
         weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
     plan = plan._replace(proximal_weight=weight, resettles=_was_blind(plan, report, shape))
-    if was_whole and report.is_screened and not plan.is_sampled:
-        return plan
     if was_final:
         assert isinstance(plan.method, InteriorPoint)
         return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
     if plan.is_sampled:
         return _after_sampled(plan, report, shape, accepted)
+    if was_whole:  # only columns were lacking, and the next screen brings them
+        return plan
     growth = 1 if accepted and not plan.n_idle else tuning.GROWTH
     size = max(_rows_needed(plan, report), growth * plan.size)
     has_tried_sampling = plan.effort >= tuning.MOST_EFFORT

@@ -62,7 +62,7 @@ def _measure(
     rows, weight = block.rows, row_weights(block)
     with_columns, with_vectors = np.zeros_like(vectors[-count:]), np.zeros((count, len(vectors)))
     n_distinct = np.zeros(count, np.int64)
-    used = np.arange(rows.n_rows) if block.weight is None else np.flatnonzero(block.weight)
+    used = block.weighted_rows()
     size = max(tuning.CHUNK_ENTRIES // max(4 * len(vectors), rows.n_entries // rows.n_rows), 1)
     for start in range(0, len(used), size):
         chosen = used[start : start + size]

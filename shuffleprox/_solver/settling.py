@@ -115,7 +115,7 @@ def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool)
 
 def _opposed_squares(block: Block, task: Task, columns: Indices, centre: Floats) -> Array:
     """The sums of squares of the entries that resist a rise in each weight, and a fall."""
-    used = np.arange(len(block.y)) if block.weight is None else np.flatnonzero(block.weight)
+    used = block.weighted_rows()
     targets = task.targets(block.y[used], block.weights_at(used))
     signed = block.rows.some_columns(columns, used) - centre
     signed *= (targets.y * (1.0 if targets.weight is None else np.sqrt(targets.weight)))[:, None]

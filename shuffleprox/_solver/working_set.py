@@ -141,7 +141,7 @@ def _draw(
     n_rows = block.rows.n_rows
     changes = []
     if odds is None:
-        chosen = np.arange(n_rows) if block.weight is None else np.flatnonzero(block.weight)
+        chosen = block.weighted_rows()
         probability = np.empty(0)
     else:
         if smoothing:
