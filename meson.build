@@ -11,7 +11,8 @@ project(
 py = import('python').find_installation(pure: false)
 cpp = meson.get_compiler('cpp')
 
-xsimd = dependency('xsimd', version: '>=13', required: false)
+# Earlier versions can choose AVX2 where the operating system has it off.
+xsimd = dependency('xsimd', version: '>=14.1', required: false)
 if not xsimd.found()
   pythran_include = run_command(
     py, '-c', 'import pythran; print(pythran.get_include())', check: true,

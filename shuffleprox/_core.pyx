@@ -32,7 +32,28 @@ cdef extern from "<chrono>" nogil:
 # A method takes the GIL this often to look for Ctrl-C, which changes nothing that it computes.
 cdef double POLL_SECONDS = 0.05
 
-cdef cpp.Lapack lapack = cpp.Lapack(dsyrk, dpotrf, dpotrs)
+# The functions are passed as they are, so that C++ deduces their integer type.
+cdef extern from "lapack.hpp" namespace "shuffleprox" nogil:
+    void call_syrk(...)
+    bool call_potrf(...)
+    void call_potrs(...)
+    Index call_pstrf(...) except +
+
+
+cdef void syrk(Index size, Index count, double sign, double* rows, Index stride,
+               double* out) noexcept nogil:
+    call_syrk(dsyrk, size, count, sign, rows, stride, out)
+
+
+cdef bool potrf(Index size, double* matrix, Index stride) noexcept nogil:
+    return call_potrf(dpotrf, size, matrix, stride)
+
+
+cdef void potrs(Index size, double* factor, Index stride, double* vector) noexcept nogil:
+    call_potrs(dpotrs, size, factor, stride, vector)
+
+
+cdef cpp.Lapack lapack = cpp.Lapack(syrk, potrf, potrs)
 cdef const cpp.Kernels* kernels
 
 
@@ -179,15 +200,21 @@ def take_sparse(rows, chosen, renumber, values, indices, indptr):
         kernels.take_sparse(matrix, index, count, numbers, to_values, to_indices, to_indptr)
 
 
-def factor_with_pivots(matrix, double least, order, work):
+def factor_with_pivots(matrix, double least, order):
     """LAPACK's dpstrf into the lower triangle. SciPy's own would hold the GIL, and so Ctrl-C."""
-    cdef int size = len(matrix), rank = 0, info = 0
-    cdef double* entries = writing(matrix, <Index>size * size)
-    cdef int* pivots = <int*>writing_int32(order, size)
-    cdef double* scratch = writing(work, 2 * size)
+    cdef Index size = len(matrix), rank
+    cdef double* entries = writing(matrix, size * size)
+    cdef Index* pivots = <Index*>address(order, size, 8, PyBUF_WRITABLE)
     with nogil:
-        dpstrf("U", &size, entries, &size, pivots, &rank, &least, scratch, &info)
+        rank = call_pstrf(dpstrf, size, entries, least, pivots)
     return rank
+
+
+def hash_rows(rows, out):
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef uint64_t* to = <uint64_t*>address(out, matrix.n_rows, 8, PyBUF_WRITABLE)
+    with nogil:
+        kernels.hash_rows(matrix, to)
 
 
 def multiply(rows, chosen, model, out):

@@ -74,10 +74,9 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         double* probability
 
     struct Lapack:
-        void (*syrk)(char*, char*, int*, int*, double*, double*, int*, double*, double*,
-                     int*) noexcept
-        void (*potrf)(char*, int*, double*, int*, int*) noexcept
-        void (*potrs)(char*, int*, int*, double*, int*, double*, int*, int*) noexcept
+        void (*syrk)(Index, Index, double, double*, Index, double*) noexcept
+        bool (*potrf)(Index, double*, Index) noexcept
+        void (*potrs)(Index, double*, Index, double*) noexcept
 
     struct Host:
         void* context
@@ -149,6 +148,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void take_dense(const Matrix&, const Index*, Index, const Index*, Index, double*) except +
         void take_sparse(const Matrix&, const Index*, Index, const int32_t*, double*, int32_t*,
                          int32_t*) except +
+        void hash_rows(const Matrix&, uint64_t*)
         void multiply(const Matrix&, const Index*, Index, const double*, double*) except +
         void accumulate(const Matrix&, const Index*, const double*, Index, double*) except +
         void column_sums(const Matrix&, const double*, double*, double*) except +

@@ -32,11 +32,13 @@ CsrStatus check_csr_indices(const Matrix& matrix, Index n_stored) {
             descents -= columns[starts[i]] <= columns[starts[i] - 1];
     if (descents == 0) return csr_valid;
 
-    // Unsorted rows are fine as they are; only a repeated column needs a copy.
+    // Unsorted rows are fine as they are; only a repeated column needs a copy. But a copy is
+    // cheaper than this search if the entries are fewer than the columns.
+    if (last - first < matrix.n_columns) return csr_may_repeat;
     Buffer<I> last_seen_in(matrix.n_columns);
     for (Index i = 0; i < n_rows; ++i)
         for (Index k = starts[i]; k < starts[i + 1]; ++k) {
-            if (last_seen_in[columns[k]] == i + 1) return csr_duplicates;
+            if (last_seen_in[columns[k]] == i + 1) return csr_may_repeat;
             last_seen_in[columns[k]] = static_cast<I>(i + 1);
         }
     return csr_valid;

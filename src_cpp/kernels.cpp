@@ -5,6 +5,7 @@
 #include "certificate.hpp"
 #include "convert.hpp"
 #include "draw.hpp"
+#include "hash.hpp"
 #include "interior.hpp"
 #include "multipliers.hpp"
 #include "products.hpp"
@@ -18,6 +19,7 @@ constinit const Kernels SHUFFLEPROX_TABLE = {
     .compress = compress,
     .take_dense = take_dense,
     .take_sparse = take_sparse,
+    .hash_rows = hash_rows,
     .multiply = multiply,
     .accumulate = accumulate,
     .column_sums = column_sums,

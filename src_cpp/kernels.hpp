@@ -116,11 +116,13 @@ enum Status : int {
     interrupted
 };
 
-// BLAS and LAPACK come from SciPy at run time.
+// BLAS and LAPACK come from SciPy at run time, through lapack.hpp.
 struct Lapack {
-    void (*syrk)(char*, char*, int*, int*, double*, double*, int*, double*, double*, int*);
-    void (*potrf)(char*, int*, double*, int*, int*);
-    void (*potrs)(char*, int*, int*, double*, int*, double*, int*, int*);
+    // Adds sign * rows' rows to the lower triangle of the C-ordered `out`.
+    void (*syrk)(Index size, Index count, double sign, double* rows, Index stride, double* out);
+    // Cholesky on the upper triangle of a C-ordered matrix. False if that is not definite.
+    bool (*potrf)(Index size, double* matrix, Index stride);
+    void (*potrs)(Index size, double* factor, Index stride, double* vector);
 };
 
 // What a method may ask of its caller. Each function returns true to end the method.
@@ -198,7 +200,7 @@ struct InteriorJob {
     std::uint8_t* is_active;  // is set for the pieces that end on their kink
 };
 
-enum CsrStatus : int { csr_valid, csr_duplicates, csr_bad_indptr, csr_bad_index };
+enum CsrStatus : int { csr_valid, csr_may_repeat, csr_bad_indptr, csr_bad_index };
 
 struct Kernels {
     const char* name;
@@ -209,6 +211,7 @@ struct Kernels {
                        Index n_kept, double* out);
     void (*take_sparse)(const Matrix&, const Index* rows, Index count, const std::int32_t* renumber,
                         double* values, std::int32_t* indices, std::int32_t* indptr);
+    void (*hash_rows)(const Matrix&, std::uint64_t* out);
     void (*multiply)(const Matrix&, const Index* rows, Index count, const double* model,
                      double* out);
     void (*accumulate)(const Matrix&, const Index* rows, const double* factors, Index count,

@@ -131,18 +131,14 @@ class NewtonMethod {
                 add_outer_product(problem_.squares, k, 1);
             for (Index j = 0; j < used; ++j)
                 factor_[j * size_ + j] = (factor_[j * size_ + j] + diagonal_[j]) * (1 + ridge_);
-            int order = static_cast<int>(used), stride = static_cast<int>(size_), failed = 0;
-            lapack_.potrf(&triangle_, &order, factor_, &stride, &failed);
-            if (!failed) return true;
+            if (lapack_.potrf(used, factor_, size_)) return true;
         }
         return false;
     }
 
     // Solves in place for step_.
     void solve_normal_equations() {
-        int stride = static_cast<int>(size_), order = stride - !problem_.has_intercept;
-        int one = 1, failed = 0;
-        lapack_.potrs(&triangle_, &order, &one, factor_, &stride, step_, &stride, &failed);
+        lapack_.potrs(size_ - !problem_.has_intercept, factor_, size_, step_);
     }
 
     const Matrix& matrix_;
@@ -166,7 +162,6 @@ class NewtonMethod {
 
     Buffer<double> factor_;
     double ridge_ = least_ridge;
-    char triangle_ = 'L';
 };
 
 }  // namespace

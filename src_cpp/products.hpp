@@ -107,22 +107,20 @@ void row_norms(const Matrix& matrix, const double* metric, float* out) {
 template <class Rows>
 void dense_gram(const Rows& rows, const Index* chosen, Index count, const double* weights,
                 double sign, const Lapack& lapack, double* out) {
-    int size = static_cast<int>(rows.n_columns + 1), stride = static_cast<int>(padded(size));
+    const Index size = rows.n_columns + 1, stride = padded(size);
     const Index capacity = lesser(count, greater(Index{256}, Index{4096} / stride));
     const Buffer<double> chunk(capacity * stride);
-    char upper = 'U', plain = 'N';
-    double one = 1;
-    int filled = 0;
+    Index filled = 0;
     for (Index at = 0; at < count; ++at) {
         const Index i = chosen ? chosen[at] : at;
         const double root = weights ? std::sqrt(weights[at]) : 1;
         if (root != 0) {
-            double* to = chunk + Index{filled++} * stride;
+            double* to = chunk + filled++ * stride;
             rows[i].each([=](Index j, Batch x) { store(to + j, root * x); });
             to[rows.n_columns] = root;
         }
         if (filled == capacity || at + 1 == count) {
-            lapack.syrk(&upper, &plain, &size, &filled, &sign, chunk, &stride, &one, out, &size);
+            lapack.syrk(size, filled, sign, chunk, stride, out);
             filled = 0;
         }
     }

@@ -13,7 +13,7 @@ from shuffleprox._typing import Array, Floats
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _READABLE: Final = ("C_CONTIGUOUS", "ALIGNED")
-_CSR_DUPLICATES = 1
+_CSR_MAY_REPEAT = 1
 _CSR_FAULTS = {
     2: "its indptr must not decrease, and must stay within its data and indices",
     3: "it has an index that is negative or beyond its shape",
@@ -92,7 +92,7 @@ def _check_compressed(X: Any, shape: tuple[int, int]) -> Rows:
         fault = _CSR_FAULTS.get(status)
     if fault is not None:
         raise ValueError(f"X is a malformed {X.format.upper()} matrix: {fault}.")
-    if status != _CSR_DUPLICATES:
+    if status != _CSR_MAY_REPEAT:
         return rows
     summed = rows.matrix().copy()
     summed.sum_duplicates()

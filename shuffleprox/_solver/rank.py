@@ -83,10 +83,10 @@ def pivot(matrix: Floats, scale: Floats, least: float) -> tuple[Indices, Floats]
     scaled /= scale[:, None]
     if not (scaled.diagonal() > least).any():
         return np.arange(len(matrix)), np.empty((len(matrix), 0))
-    order = np.empty(len(matrix), np.int32)
-    rank = _core.factor_with_pivots(scaled, least, order, np.empty(2 * len(matrix)))
-    scaled *= np.nan_to_num(scale[order - 1, None], posinf=0)
-    return order.astype(np.int64) - 1, np.tril(scaled[:, :rank])
+    order = np.empty(len(matrix), np.int64)
+    rank = _core.factor_with_pivots(scaled, least, order)
+    scaled *= np.nan_to_num(scale[order, None], posinf=0)
+    return order, np.tril(scaled[:, :rank])
 
 
 def solve_lower(factor: Floats, right: Floats, trans: str = "N") -> Floats:
