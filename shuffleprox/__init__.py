@@ -13,16 +13,16 @@ except ImportError as error:
     ) from error
 
 from shuffleprox import prox, theory
-from shuffleprox._display import ConvergenceDisplay
-from shuffleprox._estimators.classifier import ShuffleSVC
-from shuffleprox._estimators.cross_validation import (
+from shuffleprox._estimators.path import regularization_path
+from shuffleprox._minimize import minimize, schedule
+from shuffleprox.classifier import ShuffleSVC
+from shuffleprox.cross_validation import (
     ShuffleL1RegressorCV,
     ShuffleQuantileRegressorCV,
     ShuffleSVCCV,
 )
-from shuffleprox._estimators.path import regularization_path
-from shuffleprox._estimators.regressors import ShuffleL1Regressor, ShuffleQuantileRegressor
-from shuffleprox._minimize import minimize, schedule
+from shuffleprox.display import ConvergenceDisplay
+from shuffleprox.regressors import ShuffleL1Regressor, ShuffleQuantileRegressor
 
 __version__ = "0.1.0"
 
@@ -40,8 +40,3 @@ __all__ = [
     "schedule",
     "theory",
 ]
-
-# Pickles name these classes by the public module, which stays put when the private ones move.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__

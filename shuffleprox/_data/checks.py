@@ -19,10 +19,12 @@ _CSR_FAULTS = {
     3: "it has an index that is negative or beyond its shape",
 }
 _TRANSPOSED_ENTRIES = 2**15
+_TIME_TYPES = ("date", "time", "duration", "period")  # as NumPy and the data frames name them
 
 
 def is_dask(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    """Whether X is a Dask array, frame or series. An xarray array has only the first method."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
 
 
 def check_rows(X: Any) -> Rows:
@@ -31,10 +33,43 @@ def check_rows(X: Any) -> Rows:
     if not sp.issparse(X) and not (
         isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype in _FLOATS
     ):
-        X = check_array(
+        X = _as_numbers(X)
+    return _check_sparse(X) if sp.issparse(X) else Rows.of(_c_ordered(np.asarray(X)))
+
+
+def _as_numbers(X: Any) -> Any:
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    _refuse_dates(X, names)
+    try:
+        return check_array(
             X, accept_sparse=True, dtype=_FLOATS, ensure_all_finite=False, input_name="X"
         )
-    return _check_sparse(X) if sp.issparse(X) else Rows.of(_c_ordered(np.asarray(X)))
+    except (TypeError, ValueError) as error:
+        if sp.issparse(X) or (cells := np.asarray(X, dtype=object)).ndim != 2:
+            raise
+        for number, column in enumerate(cells.T):
+            try:
+                column.astype(np.float64)
+            except (TypeError, ValueError) as cause:
+                if "complex" not in str(cause):
+                    raise type(cause)(_not_numeric(names, number, str(cause))) from error
+        raise
+
+
+def _refuse_dates(X: Any, names: Any) -> None:
+    """They would pass as counts of some unit of time, and a missing one as -9e18."""
+    if names is None:
+        types = [np.asarray(X[:1]).dtype if isinstance(X, list) else getattr(X, "dtype", None)]
+    else:
+        types = list(getattr(X, "dtypes", getattr(getattr(X, "schema", None), "types", ())))
+    for dtype in dict.fromkeys(types):
+        if str(dtype).lower().startswith(_TIME_TYPES):
+            raise ValueError(_not_numeric(names, types.index(dtype), f"its type is {dtype}"))
+
+
+def _not_numeric(names: Any, number: int, cause: str) -> str:
+    name = number if names is None else list(names)[number]
+    return f"Column {name!r} of X is not numeric: {cause}. Encode it as numbers, or drop it."
 
 
 def _refuse_masked(values: Any, name: str) -> None:
@@ -113,12 +148,21 @@ def check_y(y: Any) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     _refuse_masked(y, "y")
     y = np.asarray(y) if isinstance(y, list | tuple) else y
-    return y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    if y.dtype.kind in "mM" and np.isnat(y).any():
+        raise ValueError("Input y contains NaT. Drop the rows whose target is missing.")
+    return y
+
+
+def _is_time(kind: type) -> bool:
+    return issubclass(kind, np.datetime64 | np.timedelta64)
 
 
 def check_numbers(values: Array, name: str) -> Floats:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {values.dtype}.")
+    if values.dtype.kind == "O" and any(map(_is_time, set(map(type, values)))):
+        raise ValueError(f"{name} mixes dates or NaT with other objects. Give it one dtype.")
     try:
         numbers = np.require(values, np.float64, _READABLE)
     except (TypeError, ValueError) as error:

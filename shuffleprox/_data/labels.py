@@ -23,6 +23,8 @@ def find_labels(y: Array) -> Array:
             raise ValueError(
                 f"Unknown label type: y needs labels of one kind, with none missing: {error}"
             ) from error
+        if any(label != label and not isinstance(label, float) for label in labels):
+            raise ValueError("Input y contains NaT. Drop the rows whose label is missing.")
         numbers = np.array([label for label in labels if isinstance(label, float | None)], float)
     else:
         if y.dtype.kind in "iu" and len(y):  # two neighbouring integers need no sort

@@ -19,6 +19,7 @@ from shuffleprox._data.checks import (
 )
 from shuffleprox._data.labels import Encoding
 from shuffleprox._data.prepare import make_block
+from shuffleprox._estimators.blas import single_threaded_blas
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import (
     check_parameters,
@@ -27,7 +28,6 @@ from shuffleprox._estimators.parameters import (
     make_settings,
 )
 from shuffleprox._estimators.prediction import predict
-from shuffleprox._estimators.threads import single_threaded_blas
 from shuffleprox._estimators.training import Training
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver.solve import Solution

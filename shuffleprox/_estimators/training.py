@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from shuffleprox._data.prepare import prepare
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import make_bounds, make_settings
-from shuffleprox._estimators.threads import run_all, single_threaded_blas
+from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.progress import Progress
@@ -61,8 +61,7 @@ class Training:
         if n_threads == 1:
             width = data.n_columns
             n_threads = int(data.n_rows * width * min(width, data.n_rows) > _LONG_CALL_FLOPS)
-        with single_threaded_blas():
-            return run_all(jobs, n_threads, self.cancelled)
+        return run_all(jobs, n_threads, self.cancelled)
 
     def design(self, penalty: Penalty) -> Design:
         if self._design is None:
