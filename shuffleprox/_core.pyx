@@ -270,7 +270,7 @@ def column_sums(rows, weight, sums, squares):
 def row_norms(rows, metric, out):
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef const double* weights = reading(metric, matrix.n_columns)
-    cdef float* to = <float*>address(out, matrix.n_rows, 4, PyBUF_WRITABLE)
+    cdef double* to = writing(out, matrix.n_rows)
     with nogil:
         kernels.row_norms(matrix, weights, to)
 

@@ -152,7 +152,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void multiply(const Matrix&, const Index*, Index, const double*, double*) except +
         void accumulate(const Matrix&, const Index*, const double*, Index, double*) except +
         void column_sums(const Matrix&, const double*, double*, double*) except +
-        void row_norms(const Matrix&, const double*, float*) except +
+        void row_norms(const Matrix&, const double*, double*) except +
         void gram(const Matrix&, const Index*, Index, const double*, double, const Lapack&,
                   double*) except +
         void permute(Index*, Index, uint64_t)

@@ -9,10 +9,11 @@ from shuffleprox._data.labels import find_labels
 from shuffleprox._estimators.base import MAX_ITER
 from shuffleprox._estimators.docstrings import with_shared_docs
 from shuffleprox._estimators.hinge import HingeModel
+from shuffleprox._estimators.streaming import StreamingModel
 
 
 @with_shared_docs
-class ShuffleSVC(HingeModel):
+class ShuffleSVC(HingeModel, StreamingModel):
     """A linear support vector classifier that ends at a certified optimum.
 
     It minimises the weighted mean hinge loss plus
@@ -41,7 +42,7 @@ class ShuffleSVC(HingeModel):
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts.
     classes_ : ndarray
-        The labels that have any weight, sorted.
+        The labels, sorted. One whose rows all have weight 0 is never predicted.
     <fitted>
 
     Examples

@@ -15,9 +15,10 @@ class ShuffleSVCCV(SearchModel, HingeModel):
 
     Parameters
     ----------
-    Cs : int or list of float, default=10
-        The values to try, or how many. Under L1 the automatic grid starts just above the smallest
-        penalty that zeroes every weight; see `regularization_path`.
+    Cs : "auto", int or list of float, default="auto"
+        The values to try, or how many to space from the constant model to where the penalty no
+        longer matters; see `regularization_path`. "auto" is two for each factor of 10, and at
+        least 10.
     l1_ratio, class_weight, tol
         As in `ShuffleSVC`.
     scoring : str, callable or None, default=None
@@ -28,7 +29,7 @@ class ShuffleSVCCV(SearchModel, HingeModel):
     Attributes
     ----------
     classes_ : ndarray
-        The labels that have any weight, sorted.
+        The labels, sorted.
     C_ : float
         The value with the best mean score. A tie goes to the stronger penalty.
     Cs_ : ndarray of shape (n_values,)
@@ -50,7 +51,7 @@ class ShuffleSVCCV(SearchModel, HingeModel):
 
     def __init__(
         self,
-        Cs: Any = 10,
+        Cs: Any = "auto",
         *,
         l1_ratio: float = 0.0,
         class_weight: Any = None,
@@ -81,9 +82,10 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
 
     Parameters
     ----------
-    alphas : int or list of float, default=20
-        The values to try, or how many. Under L1 the automatic grid starts just above the smallest
-        penalty that zeroes every weight; see `regularization_path`.
+    alphas : "auto", int or list of float, default="auto"
+        The values to try, or how many to space from the constant model to where the penalty no
+        longer matters; see `regularization_path`. "auto" is two for each factor of 10, and at
+        least 20.
     l1_ratio, epsilon, tol
         As in `ShuffleL1Regressor`.
     scoring : str, callable or None, default=None
@@ -114,7 +116,7 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
 
     def __init__(
         self,
-        alphas: Any = 20,
+        alphas: Any = "auto",
         *,
         l1_ratio: float = 1.0,
         epsilon: float = 0.0,
@@ -147,13 +149,15 @@ class ShuffleQuantileRegressorCV(SearchModel, PinballModel):
     ----------
     quantile : float or list of float, default=0.5
         As in `ShuffleQuantileRegressor`. The quantiles in a list share one alpha.
-    alphas : int or list of float, default=20
-        The values to try, or how many. Under L1 the automatic grid starts just above the smallest
-        penalty that zeroes every weight; see `regularization_path`.
+    alphas : "auto", int or list of float, default="auto"
+        The values to try, or how many to space from the constant model to where the penalty no
+        longer matters; see `regularization_path`. "auto" is two for each factor of 10, and at
+        least 20.
     l1_ratio, tol
         As in `ShuffleQuantileRegressor`.
     scoring : str, callable or None, default=None
-        Any scikit-learn scorer. None is the pinball D^2.
+        Any scikit-learn scorer. None is the pinball D^2. If some fold's targets vary little, as
+        in leave-one-out, every fold's is against the best constant's loss on all the rows.
     <solver>
     <search>
 
@@ -182,7 +186,7 @@ class ShuffleQuantileRegressorCV(SearchModel, PinballModel):
         self,
         quantile: Any = 0.5,
         *,
-        alphas: Any = 20,
+        alphas: Any = "auto",
         l1_ratio: float = 1.0,
         tol: float | None = 1e-6,
         scoring: Any = None,

@@ -217,7 +217,7 @@ struct Kernels {
     void (*accumulate)(const Matrix&, const Index* rows, const double* factors, Index count,
                        double* sum);
     void (*column_sums)(const Matrix&, const double* weight, double* sums, double* squares);
-    void (*row_norms)(const Matrix&, const double* metric, float* out);
+    void (*row_norms)(const Matrix&, const double* metric, double* out);  // squared
     void (*gram)(const Matrix&, const Index* rows, Index count, const double* weight, double sign,
                  const Lapack&, double* out);
     void (*permute)(Index* order, Index count, std::uint64_t seed);

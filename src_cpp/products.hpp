@@ -94,13 +94,10 @@ void column_sums(const Matrix& matrix, const double* weights, double* sums, doub
     });
 }
 
-// Squared norms, the column of ones counting 1.
-void row_norms(const Matrix& matrix, const double* metric, float* out) {
+void row_norms(const Matrix& matrix, const double* metric, double* out) {
     with_rows(matrix, [&](const auto& rows) {
         const Columns<const double> columns(rows, metric);
-        for (Index i = 0; i < rows.n_rows; ++i)
-            out[i] =
-                static_cast<float>(lesser(1 + squared_norm(rows[i], columns), 1e30));  // NaN too
+        for (Index i = 0; i < rows.n_rows; ++i) out[i] = squared_norm(rows[i], columns);
     });
 }
 

@@ -71,7 +71,6 @@ def test_bad_x(estimator, cause, bad):
     ("estimator", "arguments", "cause"),
     [
         (ShuffleSVC, (X, np.zeros(150)), "one class"),
-        (ShuffleSVC, (X, y, y == 1), "one class"),
         (ShuffleSVC, (X, y + 0.5), "continuous"),
         (ShuffleSVC, (X, with_value(y, np.nan)), "y contains NaN"),
         (ShuffleSVC, (X, with_value(y.astype(str), None, object)), "none missing"),

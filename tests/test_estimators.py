@@ -164,12 +164,6 @@ def test_class_weight_equals_sample_weight(class_weight):
     assert_allclose(model.coef_, expected.coef_, atol=1e-9)
 
 
-def test_a_class_without_weight_is_no_class():
-    model = ShuffleSVC(tol=1e-9).fit(X, y, sample_weight=y > 0)
-    assert model.classes_.tolist() == [1, 2]
-    assert_allclose(model.coef_, ShuffleSVC(tol=1e-9).fit(X[50:], y[50:]).coef_, atol=1e-6)
-
-
 def test_warm_start():
     case = make_case("absolute", n=2000)
     model = case.estimator(tol=None, max_iter=1, eta0=1e-4, warm_start=True)

@@ -149,7 +149,7 @@ def test_weights_are_copies_and_zero_is_no_row(loss, junk, n, layout):
     counts = np.random.default_rng(0).integers(0, 4, n)
     repeated = case.but(X=case.X.repeat(counts, axis=0), y=case.y.repeat(counts)).fit(tol=1e-10)
     case.X[counts == 0] = junk
-    case.y[counts == 0] = 5 if loss == "hinge" else junk
+    case.y[counts == 0] = 1 if loss == "hinge" else junk
     weighted = case.but(weight=counts.astype(float))
     assert_allclose(weighted.fit(layout(case.X), tol=1e-10).coef_, repeated.coef_, atol=1e-6)
     alone = weighted.fit(layout(case.X), tol=None, max_iter=30)

@@ -3,13 +3,16 @@
 import math
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
+from shuffleprox._data.columns import UsedColumns
+from shuffleprox._data.memory import total_memory
+from shuffleprox._data.mixing import deal, make_groups
 from shuffleprox._data.rows import Rows
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -21,6 +24,8 @@ _COPY_SHARE = 0.1
 # A block is a few hundredths of a second of work, so that Ctrl-C is seen in time.
 _BLOCK_ENTRIES = 2**22
 _BLOCK_ROWS = 2**18
+# A mapped file up to this share of the memory stays in the system's cache, and is as good as held.
+_CACHED_SHARE = 0.5
 
 
 @dataclass
@@ -103,9 +108,16 @@ class Dataset(ABC):
 
     @abstractmethod
     def chain(
-        self, function: Callable[..., Result], order: Indices, value: Result, *args: Any
+        self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
-        """Apply `value = function(block, value, *args)` to the blocks in the given order."""
+        """Apply `value = function(block, value, *args)` to one block after another.
+
+        With a seed, the rows are first dealt at random into new blocks; see mixing.py.
+        """
+
+    @abstractmethod
+    def narrow(self, columns: UsedColumns) -> None:
+        """Leave out the other columns from now on."""
 
 
 class LocalDataset(Dataset):
@@ -118,11 +130,20 @@ class LocalDataset(Dataset):
         if compress and (rows := whole.rows.compressed(1.2 * self.copy_budget)) is not whole.rows:
             whole = Block(rows, whole.y, whole.weight)
             self.copy_budget /= 2
+        self.in_memory = nbytes <= _CACHED_SHARE * total_memory() or not _is_mapped(
+            whole.rows.values
+        )
+        self._hold(whole)
+
+    def narrow(self, columns: UsedColumns) -> None:
+        assert self.whole is not None
+        self._hold(replace(self.whole, rows=columns.narrow(self.whole.rows)))
+
+    def _hold(self, whole: Block) -> None:
         self.whole = whole
         rows, weight = whole.rows, whole.weight
         self.n_rows, self.n_columns, self.is_sparse = rows.n_rows, rows.n_columns, rows.is_sparse
         self.n_weighted = rows.n_rows if weight is None else int(np.count_nonzero(weight))
-        self.in_memory = not (is_large and _is_mapped(rows.values))
         spans = list(rows.spans(max(_BLOCK_ENTRIES, 16 * rows.n_columns), _BLOCK_ROWS))
         self.starts = [start for start, _ in spans]
         self.blocks = [whole] if len(spans) == 1 else [whole.between(*span) for span in spans]
@@ -145,11 +166,20 @@ class LocalDataset(Dataset):
         return reduce(merge, results)
 
     def chain(
-        self, function: Callable[..., Result], order: Indices, value: Result, *args: Any
+        self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
-        for number in order:
-            value = function(self.blocks[number], value, *args)
+        for block in self.blocks if seed is None else self._hands(seed):
+            value = function(block, value, *args)
         return value
+
+    def _hands(self, seed: int) -> Iterator[Block]:
+        for group in make_groups(len(self.blocks), seed):
+            blocks = [self.blocks[k] for k in group]
+            dealt = [deal(len(block.y), len(group), seed, block.start) for block in blocks]
+            for k, hand in zip(group, zip(*dealt, strict=True), strict=True):
+                yield replace(
+                    Block.stack(list(map(Block.take, blocks, hand))), start=self.starts[k]
+                )
 
 
 def _is_mapped(array: Any) -> bool:

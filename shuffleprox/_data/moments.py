@@ -1,6 +1,7 @@
 """Weighted means and variances of the columns, which merge across blocks and batches."""
 
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
@@ -82,15 +83,25 @@ def _measure_about(block: Block, shift: Floats | None, total: float, full: bool)
     within_limit = squares.max() / total <= 4 * MAX_MAGNITUDE**2
     if not (within_limit and (shift is None or np.abs(shift).max() <= MAX_MAGNITUDE)):
         is_used = slice(None) if block.weight is None else block.weight > 0
-        check_finite(Rows.of(block.rows.matrix()[is_used]))
-        raise ValueError(f"Input X contains values beyond the limit of {MAX_MAGNITUDE:g}.")
+        _refuse(Rows.of(block.rows.matrix()[is_used]))
     mean = sums / total
     scatter -= total * _square(mean, full)
     return Moments(total, mean if shift is None else mean + shift, scatter)
 
 
+def check_magnitude(rows: Rows) -> None:
+    values = rows.stored()[0] if rows.is_sparse else rows.values
+    if not float(np.abs(values).max(initial=0.0)) <= MAX_MAGNITUDE:
+        _refuse(rows)
+
+
+def _refuse(rows: Rows) -> NoReturn:
+    check_finite(rows)
+    raise ValueError(f"Input X contains values beyond the limit of {MAX_MAGNITUDE:g}.")
+
+
 def check_finite(rows: Rows) -> None:
-    values = rows.matrix().data if rows.is_sparse else rows.values
+    values = rows.stored()[0] if rows.is_sparse else rows.values
     if np.isnan(values).any():
         raise ValueError("Input X contains NaN. Drop or impute the missing values first.")
     if np.isinf(values).any():

@@ -63,13 +63,18 @@ class Rows(NamedTuple):
         index_size = 0 if self.indices is None else self.indices.itemsize
         return self.n_entries * (self.values.itemsize + index_size)
 
+    def stored(self) -> tuple[Array, Array, Array]:
+        """A CSR matrix's own values, indices and indptr, though it be a view of some rows."""
+        assert self.indices is not None
+        assert self.indptr is not None
+        own = slice(self.indptr[0], self.indptr[-1])
+        return self.values[own], self.indices[own], self.indptr - self.indptr[0]
+
     def matrix(self) -> Any:
         """X as a NumPy or SciPy array."""
-        if self.indptr is None or self.indices is None:
+        if not self.is_sparse:
             return self.values
-        stored = slice(self.indptr[0], self.indptr[-1])
-        parts = (self.values[stored], self.indices[stored], self.indptr - self.indptr[0])
-        return sp.csr_array(parts, shape=(self.n_rows, self.n_columns))
+        return sp.csr_array(self.stored(), shape=(self.n_rows, self.n_columns))
 
     def dense(self) -> Array:
         return self.matrix().toarray() if self.is_sparse else self.values
@@ -116,6 +121,11 @@ class Rows(NamedTuple):
         """X w + b, where `model` is w followed by b."""
         out = np.empty(self.n_rows if chosen is None else len(chosen))
         _core.multiply(self, chosen, model, out)
+        return out
+
+    def squared_norms(self, metric: Floats) -> Floats:
+        out = np.empty(self.n_rows)
+        _core.row_norms(self, metric, out)
         return out
 
     def combine(self, factors: Floats, chosen: Indices | None = None) -> Floats:

@@ -1,38 +1,36 @@
-"""What the estimators share: `fit`, `partial_fit` and the linear scores."""
+"""What the estimators share: `fit`, the linear scores, and how `coef_` is stored."""
 
-import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from shuffleprox._data.checks import (
-    check_rows,
-    is_dask,
-)
+from shuffleprox._data.checks import check_rows, is_dask
 from shuffleprox._data.labels import Encoding
-from shuffleprox._data.prepare import make_block
-from shuffleprox._estimators.blas import single_threaded_blas
-from shuffleprox._estimators.monitor import Monitor
+from shuffleprox._data.prepare import gather
+from shuffleprox._data.rows import Rows
+from shuffleprox._estimators.layout import Layout
+from shuffleprox._estimators.monitor import Hooks, Monitor
 from shuffleprox._estimators.parameters import (
     check_parameters,
     check_provable,
-    make_bounds,
-    make_settings,
 )
-from shuffleprox._estimators.prediction import predict
+from shuffleprox._estimators.prediction import Predictor
 from shuffleprox._estimators.training import Training
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver.solve import Solution
-from shuffleprox._solver.stream import Stream
 from shuffleprox._typing import Array, Floats
+
+FoldScorer = Callable[[Array, Array, Floats | None], float]  # of y, predictions and weights
 
 MAX_ITER = 10_000
 
@@ -42,8 +40,9 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     _has_labels: ClassVar[bool] = False
     _strength_name: ClassVar[str] = "alpha"
+    _least_values: ClassVar[int] = 20  # in an automatic grid
 
-    coef_: Floats
+    coef_: Any
     intercept_: Any
     l1_ratio: float
     fit_intercept: bool
@@ -60,9 +59,24 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         """The problems to solve, and the classes if there are any."""
         raise NotImplementedError
 
-    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
+    def _finish(self) -> Callable[[Floats], Array]:
+        """What turns the scores into predictions."""
+        raise NotImplementedError
+
+    def _plain_score(self, y: Array, predictions: Array, sample_weight: Any) -> float:
+        raise NotImplementedError
+
+    def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
         """Cross-validation's default score. A scorer's checks would cost as much as the fit."""
         raise NotImplementedError
+
+    @property
+    def penalty(self) -> str | None:
+        """Its kind: "l1", "l2", "elasticnet" or None. `SelectFromModel` reads this."""
+        name = self._strength_name
+        if getattr(self, name, getattr(self, f"{name}_", None)) == 0:
+            return None
+        return "l1" if self.l1_ratio == 1 else "elasticnet" if self.l1_ratio else "l2"
 
     def _is_flat(self) -> bool:
         """Whether the fitted attributes leave out the axis of the problems."""
@@ -89,38 +103,37 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     def _check_columns(self, X: Any, n_columns: int | None, reset: bool) -> None:
         """Record or compare the number and the names of X's columns."""
-        is_unnamed = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
+        is_bare = type(X) is np.ndarray or sp.issparse(X)
+        is_unnamed = is_bare and not hasattr(self, "feature_names_in_")
         if is_unnamed and reset:
             self.n_features_in_ = n_columns
         elif not (is_unnamed and n_columns == self.n_features_in_):
             if is_dask(X):
-                from shuffleprox._data.distributed import stand_in
+                from shuffleprox._data.partitions import stand_in
 
                 X = stand_in(X)
             validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _models(self) -> Floats:
-        """One row a problem: the weights, then the intercept."""
-        coef = np.atleast_2d(self.coef_)
-        models = np.empty((len(coef), coef.shape[1] + 1))
-        models[:, :-1], models[:, -1] = coef, self.intercept_
-        return models
+    def _dense_coef(self) -> Floats:
+        return self.coef_.toarray() if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
 
-    def _model_attributes(self, classes: Array | None, models: Floats) -> dict[str, Any]:
-        at = 0 if self._is_flat() else slice(None)
-        attributes = {"coef_": models[at, :-1].copy(), "intercept_": models[at, -1].copy()}
-        return attributes if classes is None else attributes | {"classes_": classes}
+    def _routes(self) -> bool:
+        is_enabled = get_config()["enable_metadata_routing"]
+        return is_enabled and isinstance(self.get_metadata_routing(), MetadataRouter)
 
-    def _attributes(self, classes: Array | None, solutions: list[Solution]) -> dict[str, Any]:
-        at = 0 if self._is_flat() else slice(None)
-        models, objectives, gaps, passes, *_ = zip(*solutions, strict=True)
-        return self._model_attributes(classes, np.array(models)) | {
-            "objective_": np.array(objectives)[at],
-            "dual_gap_": np.array(gaps)[at],
-            "n_iter_": math.ceil(max(passes) - 1e-6),
-        }
+    def _route(self, method: str, sample_weight: Any, params: dict[str, Any]) -> Any:
+        """The metadata for each callback, splitter and scorer, or None if there is no routing."""
+        if self._routes():
+            given = params | ({} if sample_weight is None else {"sample_weight": sample_weight})
+            return process_routing(self, method, **given) if given else None
+        if params:
+            raise TypeError(
+                f"{type(self).__name__}.{method} got unexpected arguments: {sorted(params)}. "
+                "Metadata needs sklearn.set_config(enable_metadata_routing=True), and a taker."
+            )
+        return None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model. A fit that fails leaves the estimator as it was.
 
         Parameters
@@ -131,6 +144,8 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             The labels or targets.
         sample_weight : array-like of shape (n_rows,), default=None
             A weight of k counts as k copies of the row, and a weight of 0 as no row.
+        **params
+            With metadata routing, for callbacks, such as `ScoringMonitor`'s `X_val` and `y_val`.
 
         Returns
         -------
@@ -141,101 +156,64 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             check_parameters(self)
             strength = getattr(self, self._strength_name)
             check_provable(self, self._strength_name, [strength])
-            training = Training(self, X, y, sample_weight)
-            self._check_columns(X, training.data.n_columns, reset=True)
-            self._fit_at(training, strength, started, X, y)
+            hooks = Hooks.of(self, X, y, sample_weight, self._route("fit", sample_weight, params))
+            start = self._dense_coef() if self.warm_start and hasattr(self, "coef_") else None
+            training = Training(self, X, y, sample_weight, start=start)
+            self._check_columns(X, training.n_features, reset=True)
+            starts = None if start is None else self._warm_models(start, training.layout)
+            self._fit_at(training, strength, started, hooks, starts)
         return self
 
     @with_callbacks
-    def _fit_at(self, training: Training, strength: float, started: float, X: Any, y: Any) -> None:
-        settings, classes = training.settings, training.classes
-        shape = (len(training.tasks), training.data.n_columns + 1)
+    def _fit_at(
+        self,
+        training: Training,
+        strength: float,
+        started: float,
+        hooks: Hooks,
+        starts: Floats | None = None,
+    ) -> None:
+        settings, layout = training.settings, training.layout
+        shape = (len(training.tasks), layout.columns.size + 1)
         n_reports = shape[0] * settings.max_iter if settings.tol is None else None
         context = self._init_callback_context(max_subtasks=n_reports)
-        hook_arguments = {"estimator": self, "X": X, "y": y}
-        context.call_on_fit_task_begin(**hook_arguments)
+        context.call_on_fit_task_begin(**hooks.begin)
         monitor = None
         if Monitor.is_wanted(self):
-            attributes = partial(self._model_attributes, classes)
-            monitor = Monitor(self, context, hook_arguments, started, shape, attributes)
+            monitor = Monitor(self, context, hooks, started, shape, layout.attributes)
 
-        (solutions,) = training.solve([strength], self._warm_models(classes, shape), monitor)
+        (solutions,) = training.solve([strength], starts, monitor)
         training.warn_if_tied(solutions)
         self._forget_certificate()
-        self.__dict__.update(self._attributes(classes, solutions))
+        self.__dict__.update(layout.results(solutions))
         if (rank := solutions[0].rank) is not None:
             self.rank_ = rank
         if monitor is not None and self.record_history:
             self.history_ = monitor.history()
-        design = training.design(training.penalty(strength))
-        units = [solution.objective for solution in solutions]
-        self._keep_stream(Stream.after_fit(design, training.encoding.total_weight, units))
-        context.call_on_fit_task_end(**hook_arguments, reconstruction_attributes={})
+        self._after_fit(training, solutions)
+        context.call_on_fit_task_end(**hooks.end, reconstruction_attributes={})
 
-    def _warm_models(self, classes: Array | None, shape: tuple[int, int]) -> Floats | None:
-        if not (getattr(self, "warm_start", False) and hasattr(self, "coef_")):
-            return None
-        models = self._models()
-        if models.shape != shape or (
-            classes is not None and not np.array_equal(classes, self.classes_)
+    def _after_fit(self, training: Training, solutions: list[Solution]) -> None:
+        """For an estimator that keeps more than the model, as for the next."""
+
+    def _after_sparsify(self) -> None:
+        pass
+
+    def _warm_models(self, coef: Floats, layout: Layout) -> Floats:
+        if coef.shape != (len(layout.solved), layout.columns.n_all) or (
+            layout.classes is not None and not np.array_equal(layout.classes, self.classes_)
         ):
             raise ValueError(
                 "warm_start=True needs the same features, and the same classes or number of "
                 "quantiles, as the last fit. Set warm_start=False to start afresh."
             )
-        return models
+        return layout.models(coef, self.intercept_)
 
     def _forget_certificate(self) -> None:
         for name in ("objective_", "dual_gap_", "history_", "rank_"):
             self.__dict__.pop(name, None)
 
-    def _keep_stream(self, stream: Stream) -> None:
-        # The state is plain arrays and numbers. The frame is rebuilt from it after a pickle.
-        self._stream_state, self._stream_frame = stream.state, stream.frame
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            key: value for key, value in super().__getstate__().items() if key != "_stream_frame"
-        }
-
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, labels: Array | None) -> Self:
-        with self._unchanged_on_error():
-            check_parameters(self)
-            is_first = not hasattr(self, "coef_")
-            rows = self._check_rows(X, reset=is_first)
-            class_weight = getattr(self, "class_weight", None)
-            block, encoding = make_block(
-                rows, y, sample_weight, self._has_labels, class_weight, labels
-            )
-            tasks, _ = self._tasks(encoding._replace(weight=np.ones_like(encoding.weight)))
-            shape = (len(tasks), rows.n_columns + 1)
-            models = np.zeros(shape) if is_first else self._models()
-            if models.shape != shape:
-                raise ValueError("partial_fit needs the same number of quantiles at every call.")
-            stream = Stream(
-                getattr(self, "_stream_state", None), getattr(self, "_stream_frame", None)
-            )
-            penalty = self._penalty(
-                getattr(self, self._strength_name),
-                stream.weight + encoding.total_weight or 1.0,
-                make_bounds(self, rows.n_columns),
-            )
-            with single_threaded_blas():
-                stream.learn(
-                    block,
-                    encoding.total_weight,
-                    tasks,
-                    models,
-                    penalty,
-                    make_settings(self),
-                    bool(self.fit_intercept),
-                )
-            self._forget_certificate()
-            self.__dict__.update(self._model_attributes(labels, models), n_iter_=1)
-            self._keep_stream(stream)
-        return self
-
-    def _check_rows(self, X: Any, reset: bool) -> Any:
+    def _check_rows(self, X: Any, reset: bool) -> Rows:
         if hasattr(X, "columns"):  # a wrong name says more than whatever else it causes
             self._check_columns(X, None, reset)
             return check_rows(X)
@@ -243,14 +221,44 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         self._check_columns(X, rows.n_columns, reset)
         return rows
 
-    def _predict(self, X: Any, finish: Callable[[Floats], Array]) -> Any:
+    def _predictor(self, finish: Callable[[Floats], Array] | None = None) -> Predictor:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        if is_dask(X):
-            self._check_columns(X, None, reset=False)
-        else:
-            X = self._check_rows(X, reset=False)
-        return predict(X, self._models(), finish)
+        coef = self.coef_ if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
+        intercept = np.full(coef.shape[0], self.intercept_, np.float64)
+        return Predictor(coef, intercept, finish or self._finish())
+
+    def _predict(self, X: Any, finish: Callable[[Floats], Array] | None = None) -> Any:
+        predictor = self._predictor(finish)
+        if not is_dask(X):
+            return predictor(self._check_rows(X, reset=False))
+        from shuffleprox._data.partitions import map_rows
+
+        self._check_columns(X, None, reset=False)
+        return map_rows(predictor, X, predictor.finish(np.empty((0, len(predictor.intercept)))))
+
+    def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
+        if not is_dask(X):
+            return float(self._plain_score(y, self._predict(X), sample_weight))
+        predictor = self._predictor()
+        self._check_columns(X, None, reset=False)
+        return float(self._plain_score(*gather(predictor, X, y, sample_weight, self._has_labels)))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR array, which is smaller if most weights are 0.
+
+        It has one row for each problem, even where the dense `coef_` is flat. Any later fit
+        makes it dense again.
+        """
+        self.coef_ = sp.csr_array(self._predictor().coef)
+        self._after_sparsify()
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef().reshape(*np.shape(self.intercept_), -1)
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

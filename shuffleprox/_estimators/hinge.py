@@ -1,13 +1,15 @@
 """What the classifiers share: their problems, and classes from scores."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from shuffleprox._data.labels import Encoding
-from shuffleprox._estimators.base import ShuffleModel
+from shuffleprox._estimators.base import FoldScorer, ShuffleModel
 from shuffleprox._problem import HINGE, Task
 from shuffleprox._typing import Array, Floats
 
@@ -27,25 +29,31 @@ class HingeModel(ClassifierMixin, ShuffleModel):
 
     _has_labels = True
     _strength_name = "C"
+    _least_values = 10
+    classes_: Array
 
     def _tasks(self, encoding: Encoding) -> tuple[list[Task], Array]:
         assert encoding.labels is not None
-        codes = np.flatnonzero(encoding.weight)
-        if len(codes) < 2:
+        labels = encoding.labels
+        if len(labels) < 2:
             raise ValueError(
-                "A classifier needs at least 2 classes with positive weight, but y has only one "
-                f"class: {encoding.labels[codes].tolist()}."
+                f"A classifier needs 2 classes or more, but y has one class: {labels.tolist()}."
             )
-        positives = codes[1:] if len(codes) == 2 else codes
+        positives = [1] if len(labels) == 2 else np.flatnonzero(encoding.weight).tolist()
         shares = (encoding.weight / encoding.weight.sum()).tolist()
-        tasks = [Task(HINGE, code, shares[code]) for code in positives.tolist()]
-        return tasks, encoding.labels[codes]
+        return [Task(HINGE, code, shares[code]) for code in positives], labels
 
     def _alpha(self, strength: float, total_weight: float) -> float:
         return 1 / strength / total_weight
 
-    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
-        return float(np.average(self.predict(X) == y, weights=sample_weight))
+    def _plain_score(self, y: Array, predictions: Array, sample_weight: Any) -> float:
+        return accuracy_score(y, predictions, sample_weight=sample_weight)
+
+    def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
+        return lambda y, predictions, weight: float(np.average(predictions == y, weights=weight))
+
+    def _finish(self) -> Callable[[Floats], Array]:
+        return partial(_choose, self.classes_)
 
     def decision_function(self, X: Any) -> Any:
         """Each row's score: one for two classes, positive for `classes_[1]`; else one a class."""
@@ -53,4 +61,8 @@ class HingeModel(ClassifierMixin, ShuffleModel):
 
     def predict(self, X: Any) -> Any:
         """Each row's class. A Dask collection gives a lazy Dask array."""
-        return self._predict(X, partial(_choose, getattr(self, "classes_", np.empty(0))))
+        return self._predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return self._score(X, y, sample_weight)

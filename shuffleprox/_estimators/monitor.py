@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,23 @@ from shuffleprox._typing import Array, Floats
 _HISTORY_FIELDS = ("problem", "stage", "passes", "seconds", "objective", "gap")
 
 
+class Hooks(NamedTuple):
+    """The arguments of the callbacks' two hooks."""
+
+    begin: dict[str, Any]
+    end: dict[str, Any]
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any, routed: Any) -> "Hooks":
+        """scikit-learn routes metadata to callbacks from 1.10 on, if routing is enabled."""
+        shared = {"estimator": estimator, "X": X, "y": y}
+        if routed is not None and "callback" in routed:
+            metadata = routed.callback.on_fit_task_begin, routed.callback.on_fit_task_end
+        else:
+            metadata = (None if sample_weight is None else {"sample_weight": sample_weight},) * 2
+        return cls(*(shared | {"metadata": each} for each in metadata))
+
+
 class Monitor:
     """`attributes(models)` gives the fitted attributes of an estimator with those models."""
 
@@ -21,12 +38,12 @@ class Monitor:
         self,
         estimator: Any,
         context: Any,
-        hook_arguments: dict[str, Any],
+        hooks: Hooks,
         started: float,
         shape: tuple[int, int],
         attributes: Callable[[Floats], dict[str, Any]],
     ) -> None:
-        self.estimator, self.context, self.hook_arguments = estimator, context, hook_arguments
+        self.estimator, self.context, self.hooks = estimator, context, hooks
         self.started, self.attributes = started, attributes
         self.models = np.zeros(shape)
         self.records: list[tuple[Any, ...]] = []
@@ -63,11 +80,9 @@ class Monitor:
 
     def _call_back(self, stage: str) -> bool:
         task = self.context.subcontext(task_name=stage)
-        arguments = self.hook_arguments | {
-            "reconstruction_attributes": lambda: self.attributes(self.models.copy())
-        }
-        task.call_on_fit_task_begin(**arguments)
-        return bool(task.call_on_fit_task_end(**arguments))
+        attributes = {"reconstruction_attributes": lambda: self.attributes(self.models)}
+        task.call_on_fit_task_begin(**self.hooks.begin, **attributes)
+        return bool(task.call_on_fit_task_end(**self.hooks.end, **attributes))
 
     def history(self) -> dict[str, Array]:
         records = sorted(self.records, key=lambda record: record[0])

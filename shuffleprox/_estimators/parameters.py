@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from shuffleprox._data.columns import UsedColumns
 from shuffleprox._orders import ORDERS, SCHEDULES
 from shuffleprox._solver.problem import Settings
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Floats, Indices
 
 # Past these, float64 cannot hold the penalty beside the loss, or one of the loss's two slopes.
 MAX_ALPHA, MIN_C, MIN_QUANTILE = 1e100, 1e-100, 1e-9
@@ -48,6 +49,10 @@ def _is_c(value: Any) -> bool:
     return is_number(value) and value >= MIN_C
 
 
+def _is_count(value: Any) -> bool:
+    return value == "auto" if isinstance(value, str) else is_integer(value) and value > 0
+
+
 def _is_list_of(value: Any, test: Callable[[Any], bool]) -> bool:
     is_flat = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
     return is_flat and len(value) > 0 and all(map(test, value))
@@ -72,13 +77,13 @@ _NON_NEGATIVE: Rule = (_is_non_negative, "a finite number of 0 or more")
 RULES: dict[str, Rule] = {
     "C": (_is_c, f"a finite number above 0, and at least {MIN_C:g}"),
     "Cs": (
-        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_c),
-        f"a count of 1 or more, or a list of finite numbers of at least {MIN_C:g}",
+        lambda value: _is_count(value) or _is_list_of(value, _is_c),
+        f"'auto', a count of 1 or more, or a list of finite numbers of at least {MIN_C:g}",
     ),
     "alpha": (_is_alpha, f"a number from 0 to {MAX_ALPHA:g}"),
     "alphas": (
-        lambda value: (is_integer(value) and value > 0) or _is_list_of(value, _is_alpha),
-        f"a count of 1 or more, or a list of numbers from 0 to {MAX_ALPHA:g}",
+        lambda value: _is_count(value) or _is_list_of(value, _is_alpha),
+        f"'auto', a count of 1 or more, or a list of numbers from 0 to {MAX_ALPHA:g}",
     ),
     "epsilon": _NON_NEGATIVE,
     "quantile": (
@@ -148,6 +153,14 @@ def check_provable(estimator: Any, name: str, strengths: Any) -> None:
         )
 
 
+def alpha_limits(estimator: Any, total_weight: float) -> tuple[float, float]:
+    """The least and the most alpha that an automatic grid may hold."""
+    if estimator._strength_name == "alpha":
+        return 1 / MAX_ALPHA**2, MAX_ALPHA
+    most = MAX_L1_C if estimator.l1_ratio > 0 else MAX_C
+    return 1.001 / most / total_weight, 0.999 / MIN_C / total_weight  # inside them when inverted
+
+
 def draw_seed(random_state: Any) -> int:
     if is_integer(random_state):
         return int(random_state)
@@ -169,28 +182,50 @@ def make_settings(estimator: Any, default_seed: int | None = None) -> Settings:
     )
 
 
-def make_bounds(estimator: Any, n_columns: int) -> tuple[Floats | None, Floats | None]:
-    """The lowest and highest value of each weight, or None twice."""
-    bounds = estimator.bounds
+class Bounds(NamedTuple):
+    """The lowest and highest value of each weight. One value stands for all."""
+
+    low: Floats
+    high: Floats
+
+    @property
+    def excluding_zero(self) -> Indices | slice:
+        """The columns whose weights cannot be 0, even if they are empty."""
+        excludes = (self.low > 0) | (self.high < 0)
+        return np.flatnonzero(excludes) if excludes.ndim else slice(None if excludes else 0)
+
+    def of_columns(self, columns: UsedColumns) -> tuple[Floats | None, Floats | None]:
+        """Or None twice, if they limit nothing."""
+        if not (np.isfinite(self.low).any() or np.isfinite(self.high).any()):
+            return None, None
+        low, high = (np.broadcast_to(each, columns.n_all)[columns.where].copy() for each in self)
+        return low, high
+
+
+NO_BOUNDS = Bounds(np.array(-np.inf), np.array(np.inf))
+
+
+def make_bounds(estimator: Any, n_columns: int) -> Bounds:
+    bounds, limits = estimator.bounds, list(NO_BOUNDS)
     if bounds is None and not estimator.positive:
-        return None, None
-    low, high = np.full(n_columns, -np.inf), np.full(n_columns, np.inf)
+        return NO_BOUNDS
     if bounds is not None:
         try:
-            for limit, given in zip((low, high), bounds, strict=True):
+            for side, given in zip((0, 1), bounds, strict=True):
                 if given is not None:
                     values = np.asarray(given, dtype=float)
-                    limit[:] = values.reshape(n_columns) if values.ndim else values
+                    limits[side] = values.reshape(n_columns) if values.ndim else values
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"The 'bounds' parameter must be None or a pair (low, high), each None, a number "
                 f"or one number for each of the {n_columns} features. Got {bounds!r} instead."
             ) from error
+    low, high = limits
     if estimator.positive:
-        np.maximum(low, 0.0, out=low)
+        low = np.maximum(low, 0.0)
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ValueError(
             "The 'bounds' parameter must leave each weight a finite value: low <= high with no "
             f"NaN, and high >= 0 if positive=True. Got {bounds!r} instead."
         )
-    return (low, high) if np.isfinite([low, high]).any() else (None, None)
+    return Bounds(low, high)

@@ -1,17 +1,22 @@
 """What the regressors share: their losses, predictions and scores."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from shuffleprox._data.checks import check_length, check_numbers, check_weights, check_y
-from shuffleprox._data.labels import Encoding
-from shuffleprox._estimators.base import ShuffleModel
+from shuffleprox._data.labels import Encoding, as_targets
+from shuffleprox._estimators.base import FoldScorer, ShuffleModel
+from shuffleprox._estimators.streaming import StreamingModel
 from shuffleprox._problem import Task, absolute, pinball
 from shuffleprox._solver.scale import weighted_quantile
 from shuffleprox._typing import Array, Floats, Indices
+
+_LEAST_FOLD_BASELINE = 0.25  # of all the rows'; a fold with less would outweigh the others
 
 
 def _only_column(scores: Floats) -> Floats:
@@ -21,6 +26,10 @@ def _only_column(scores: Floats) -> Floats:
 def _rearrange(ranks: Indices, scores: Floats) -> Floats:
     scores.sort(axis=1)
     return scores[:, ranks]
+
+
+def _negative_mean_error(y: Array, predictions: Array, weight: Floats | None) -> float:
+    return -float(np.average(np.abs(predictions - check_numbers(y, "y")), weights=weight))
 
 
 class AbsoluteModel(RegressorMixin, ShuffleModel):
@@ -34,12 +43,22 @@ class AbsoluteModel(RegressorMixin, ShuffleModel):
     def _is_flat(self) -> bool:
         return True
 
-    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
-        return -float(np.average(np.abs(self.predict(X) - y), weights=sample_weight))
+    def _plain_score(self, y: Array, predictions: Array, sample_weight: Any) -> float:
+        return r2_score(y, predictions, sample_weight=sample_weight)
+
+    def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
+        return _negative_mean_error
+
+    def _finish(self) -> Callable[[Floats], Array]:
+        return _only_column
 
     def predict(self, X: Any) -> Any:
         """Each row's prediction. A Dask collection gives a lazy Dask array."""
-        return self._predict(X, _only_column)
+        return self._predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        return self._score(X, y, sample_weight)
 
 
 class PinballModel(RegressorMixin, ShuffleModel):
@@ -64,33 +83,52 @@ class PinballModel(RegressorMixin, ShuffleModel):
         therefore differs from `X @ coef_[k] + intercept_[k]`. A Dask collection gives a lazy
         Dask array.
         """
-        if np.ndim(getattr(self, "coef_", 0)) < 2:
-            return self._predict(X, _only_column)
-        ranks = np.argsort(np.argsort(self._levels(), kind="stable"))
-        return self._predict(X, partial(_rearrange, ranks))
+        return self._predict(X)
+
+    def _finish(self) -> Callable[[Floats], Array]:
+        if np.ndim(self.intercept_) == 0:
+            return _only_column
+        return partial(_rearrange, np.argsort(np.argsort(self._levels(), kind="stable")))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The pinball D^2: the share of the best constant's loss that the model removes.
 
         For a list of quantiles it is the mean over them.
         """
-        predictions, y = np.asarray(self.predict(X)), check_numbers(check_y(y), "y")
+        return self._score(X, y, sample_weight)
+
+    def _losses(self, y: Floats, predictions: Any, weight: Floats | None) -> Floats:
+        """The mean loss at each quantile."""
+        levels, errors = np.array(self._levels()), y[:, None] - predictions
+        return np.average(np.maximum(levels * errors, (levels - 1) * errors), 0, weight)
+
+    def _constant_losses(self, y: Floats, weight: Floats | None) -> Floats:
+        constants = [weighted_quantile(y, weight, level) for level in self._levels()]
+        return self._losses(y, np.array(constants), weight)
+
+    def _plain_score(
+        self, y: Array, predictions: Array, sample_weight: Any, baselines: Floats | None = None
+    ) -> float:
+        y = check_numbers(check_y(y), "y")
         check_length("y", len(y), len(predictions))
         weight = check_weights(sample_weight, len(y))
-        scores = []
-        for level, column in zip(self._levels(), predictions.reshape(len(y), -1).T, strict=True):
-            loss, constant_loss = (
-                np.average(np.maximum(level * error, (level - 1) * error), weights=weight)
-                for error in (y - column, y - weighted_quantile(y, weight, level))
-            )
-            scores.append(1 - loss / constant_loss if constant_loss else float(loss == 0))
-        return float(np.mean(scores))
+        losses = self._losses(y, predictions.reshape(len(y), -1), weight)
+        baselines = self._constant_losses(y, weight) if baselines is None else baselines
+        shares = np.divide(losses, baselines, out=1.0 * (losses > 0), where=baselines > 0)
+        return 1 - float(shares.mean())
 
-    def _quick_score(self, X: Any, y: Array, sample_weight: Floats | None = None) -> float:
-        return self.score(X, y, sample_weight)
+    def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
+        """A fold of one row, or of ties, has no loss to remove, so all the rows' stands in."""
+        y = as_targets(y, None, weight)
+        overall = self._constant_losses(y, weight)
+        for test in tests:
+            own = self._constant_losses(y[test], None if weight is None else weight[test])
+            if (own < _LEAST_FOLD_BASELINE * overall).any():
+                return partial(self._plain_score, baselines=overall)
+        return self._plain_score
 
 
-class StreamingRegressor(ShuffleModel):
+class StreamingRegressor(StreamingModel):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Continue Algorithm 1 with one pass over a batch.
 

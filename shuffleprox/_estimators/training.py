@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 
-from shuffleprox._data.prepare import prepare
+from shuffleprox._data.prepare import drop_empty_columns, prepare
+from shuffleprox._estimators.layout import Layout, check_model_size
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import make_bounds, make_settings
 from shuffleprox._estimators.threads import run_all
@@ -17,6 +19,7 @@ from shuffleprox._problem import Penalty
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.solve import Solution, make_design, solve_path
+from shuffleprox._solver.systems import check_factor_size
 from shuffleprox._typing import Floats
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 # With more rows * columns^2 than this, one call to BLAS may outlast a Ctrl-C.
 _LONG_CALL_FLOPS = 1e10
+_CONSTANT_TOL = 1e-4  # any will do
 
 
 class Training:
@@ -34,7 +38,9 @@ class Training:
         y: Any,
         sample_weight: Any,
         cancelled: threading.Event | None = None,
+        start: Floats | None = None,
     ) -> None:
+        """`start` is the `coef_` of a warm start, whose weights count even on empty columns."""
         self.estimator = estimator
         # A certified fit needs no fresh randomness, and without it gives the same model each time.
         self.settings = make_settings(estimator, default_seed=None if estimator.tol is None else 0)
@@ -47,9 +53,24 @@ class Training:
             compress=self.settings.tol is not None,
         )
         self.tasks, self.classes = estimator._tasks(self.encoding)
-        self.bounds = make_bounds(estimator, self.data.n_columns)
+        self.fit_intercept = bool(estimator.fit_intercept)
+        if self.classes is not None and np.count_nonzero(self.encoding.weight) == 1:
+            # Only a constant, solved for, is sure never to predict the classes without weight.
+            self.fit_intercept, self.settings = True, self.settings._replace(tol=_CONSTANT_TOL)
+        self.n_features = self.data.n_columns
+        check_model_size(len(self.tasks), self.n_features)
+        bounds = make_bounds(estimator, self.n_features)
+        is_warm = start is not None and start.shape[1] == self.n_features
+        needed = [np.flatnonzero(start.any(axis=0))] if start is not None and is_warm else []
+        columns = drop_empty_columns(self.data, [bounds.excluding_zero, *needed])
+        self.bounds = bounds.of_columns(columns)
+        self.layout = Layout.of(columns, self.tasks, self.classes, estimator._is_flat())
+        self.check_models(1)
         self.cancelled = cancelled or threading.Event()
         self._design: Design | None = None
+
+    def check_models(self, count: int) -> None:
+        check_model_size(count * len(self.tasks), self.n_features, self.data.n_columns)
 
     def penalty(self, strength: float) -> Penalty:
         """The penalty for one value of the estimator's C or alpha."""
@@ -65,7 +86,7 @@ class Training:
 
     def design(self, penalty: Penalty) -> Design:
         if self._design is None:
-            arguments = (self.data, bool(self.estimator.fit_intercept), penalty, self.settings)
+            arguments = (self.data, self.fit_intercept, penalty, self.settings)
             (self._design,) = self.run([partial(make_design, *arguments)])
         return self._design
 
@@ -77,6 +98,9 @@ class Training:
     ) -> list[list[Solution]]:
         """For each strength in turn, each problem's solution."""
         penalties = [self.penalty(strength) for strength in strengths]
+        is_unpenalised = penalties[-1].l1 == penalties[-1].l2 == 0
+        if is_unpenalised and self.settings.tol is not None and not self.data.is_sparse:
+            check_factor_size(min(self.data.n_weighted, self.data.n_columns))
         design = self.design(penalties[0])
 
         def solve_task(number: int) -> list[Solution]:
@@ -97,8 +121,8 @@ class Training:
         if not any(solution.is_tied for solution in solutions):
             return
         which = ""
-        if self.classes is not None and len(solutions) > 1:
-            tied = self.classes[[each.is_tied for each in solutions]].tolist()
+        if self.classes is not None and len(self.classes) > 2:
+            tied = self.classes[self.layout.solved][[each.is_tied for each in solutions]].tolist()
             which = f" for {tied} against the rest"
         warnings.warn(
             f"Most rows tie at the margin{which}, so their scores rank nothing. "

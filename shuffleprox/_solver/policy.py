@@ -98,7 +98,7 @@ def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: flo
     Switching then takes at most about twice the time of whichever is the better method.
     """
     n_rows = min(shape.n_rows, 2 * dimension)
-    if shape.is_sparse and min(n_rows, shape.n_columns) > tuning.MAX_FACTOR_SIZE:
+    if min(n_rows, shape.n_columns) > shape.max_factor_size:
         return True
     newton = tuning.SWITCH_FACTOR * InteriorPoint().cost(shape, n_rows)
     sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost

@@ -1,9 +1,11 @@
 """The sizes from which methods are chosen, and what work on them costs in rough nanoseconds."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from shuffleprox._data.memory import total_memory
 from shuffleprox._solver import tuning
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.problem import Problem
@@ -28,6 +30,7 @@ class Shape(NamedTuple):
     is_exact: bool  # see Goal
     unit: float
     full_pass_cost: float = 0.0  # over all the rows and columns
+    memory: float = math.inf  # the machine's, in bytes
 
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
@@ -59,6 +62,7 @@ class Shape(NamedTuple):
             is_classifier=problem.task.loss.one_sided,
             is_exact=is_exact,
             unit=problem.unit,
+            memory=total_memory(),
         )
         return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
 
@@ -66,6 +70,11 @@ class Shape(NamedTuple):
     def max_swept_rows(self) -> float:
         """Dual ascent reads rows in memory where they lie, and keeps little for each."""
         return self.n_rows if self.in_memory else self.max_rows
+
+    @property
+    def max_factor_size(self) -> float:
+        most = math.sqrt(self.memory / (8 * tuning.FACTOR_COPIES))
+        return min(most, tuning.MAX_FACTOR_SIZE) if self.is_sparse else most
 
     def with_columns(self, n_columns: int) -> "Shape":
         """The columns that L1 keeps are the fuller ones."""

@@ -293,15 +293,14 @@ class Shuffler:
             return take_steps(
                 data.whole, iterate, plan, epochs, rows, lambda n: progress.spend(n / n_all)
             )
-        block_orders = epoch_orders(plan.shuffle, len(data.starts), plan.seed, epochs.start)
-        for epoch, block_order in zip(epochs, block_orders, strict=False):
+        for epoch in epochs:
             if plan.shuffle == "gd":
                 gradient = data.fold(scan_afresh, plan.task, frame.model_out(iterate.model)).sums
                 step_on_mean(iterate, plan, frame.gradient_in(gradient / data.n_rows))
             else:
-                iterate = data.chain(
-                    take_steps, block_order, iterate, plan, range(epoch, epoch + 1)
-                )
+                seed = derive_seed(plan.seed, epoch * (plan.shuffle == "rr"))
+                deals = None if plan.shuffle == "ig" else seed
+                iterate = data.chain(take_steps, deals, iterate, plan, range(epoch, epoch + 1))
             progress.spend(data.n_rows / n_all)
         return iterate
 

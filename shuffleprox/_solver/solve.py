@@ -13,7 +13,7 @@ from shuffleprox._solver.driver import refine
 from shuffleprox._solver.problem import Problem, Settings
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounds import Rounds
-from shuffleprox._solver.scale import measure_scale
+from shuffleprox._solver.scale import Scale, measure_scale
 from shuffleprox._solver.shuffling import Shuffler, check_not_diverged
 from shuffleprox._solver.working_set import Duals
 from shuffleprox._typing import Floats
@@ -27,6 +27,7 @@ class Solution(NamedTuple):
     converged: bool  # or was not asked to
     rank: int | None
     is_tied: bool  # see `ranks_nothing`
+    scale: Scale
 
 
 def make_design(data: Dataset, fit_intercept: bool, penalty: Penalty, settings: Settings) -> Design:
@@ -64,7 +65,9 @@ def solve_path(
         is_tied = settings.tol is not None and converged and ranks_nothing(problem, result)
         passes = min(progress.passes, progress.max_passes)
         converged |= progress.stopped
-        yield Solution(start, result.objective, result.bound, passes, converged, rank, is_tied)
+        yield Solution(
+            start, result.objective, result.bound, passes, converged, rank, is_tied, scale
+        )
 
 
 def _refine(

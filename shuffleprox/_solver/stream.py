@@ -1,110 +1,122 @@
-"""Algorithm 1 on a stream of batches, with a preconditioner and a step that follow the data."""
+"""Algorithm 1 on a stream of batches, with a preconditioner and a step that follow the data.
 
-from collections.abc import Sequence
+With the automatic step, no row moves the model by more than a bounded number of units, and a unit
+is bounded by the spread of y.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shuffleprox._data.blocks import Block
-from shuffleprox._data.moments import Moments, measure
+from shuffleprox._data.columns import LEAST_COLUMNS, UsedColumns, mark_used
+from shuffleprox._data.moments import Moments
 from shuffleprox._data.rows import Rows
-from shuffleprox._orders import SCHEDULES, Steps, derive_seed
+from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import scan_afresh
-from shuffleprox._solver.design import Columns, Design
+from shuffleprox._solver.design import Design
 from shuffleprox._solver.problem import Settings
-from shuffleprox._solver.scale import measure_scale
+from shuffleprox._solver.running_frame import Choices, Framed, RunningFrame
+from shuffleprox._solver.running_scale import FIRST_ROWS, RunningScale
+from shuffleprox._solver.running_step import automatic_step, doubt_extrapolation
+from shuffleprox._solver.scale import Scale
 from shuffleprox._solver.shuffling import (
-    Geometry,
     Iterate,
     Plan,
     check_not_diverged,
     step_on_mean,
     take_steps,
 )
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Array, Floats, Indices
 
 # A certified fit counts as this many passes, so that the first batch after it moves it little.
 _PASSES_OF_A_FIT = 20
-# The size of the residuals is a running mean over about this many rows.
-_MEMORY = 2000
+_ROWS_A_BATCH = 2000  # turns those passes into steps of gd
+_PIECE_ENTRIES = 2**20  # of a batch are copied at a time
+# The columns' moments stay with a fitted model only if they are small beside it, or small outright.
+_KEPT_COLUMNS, _KEPT_SHARE = 2048, 1 / 16
 
 
-class StreamFrame(NamedTuple):
-    """A geometry, and the choices that it was made under."""
+class Course(NamedTuple):
+    """What stays the same through one batch."""
 
-    geometry: Geometry
-    choices: tuple[bool, ...]
-
-
-def _pack(moments: Moments) -> dict[str, Any]:
-    return vars(moments).copy()
-
-
-def _reshaped(moments: Moments, full: bool) -> Moments:
-    if moments.is_full == full:
-        return moments
-    return Moments(moments.weight, moments.mean, np.diag(moments.scatter).copy())
-
-
-def _doubt_extrapolation(
-    before: Moments,
-    after: Moments,
-    block: Block,
-    tasks: Sequence[Task],
-    models: Floats,
-    penalty: Penalty,
-    fit_intercept: bool,
-) -> None:
-    """A column that has hardly varied so far may have a huge weight that only fitted noise.
-
-    When it starts to vary, that weight is scaled down with it, if the batch agrees.
-    """
-    old, new = before.variance(), after.variance()
-    grown = np.flatnonzero((new > 16 * old) & (old > 0))
-    if len(grown) == 0:
-        return
-    for model, task in zip(models, tasks, strict=True):
-        modest = model.copy()
-        modest[grown] *= np.sqrt(old[grown] / new[grown])
-        modest[:-1] = penalty.clip(modest[:-1])
-        modest[-1] += fit_intercept * (before.mean @ (model - modest)[:-1])
-        model[:] = min(modest, model, key=lambda each: scan_afresh(block, task, each).loss)
+    tasks: Sequence[Task]
+    penalty: Penalty
+    settings: Settings
+    choices: Choices
+    mean_weight: float  # of all the rows so far
 
 
 class Stream:
     """`state` is plain arrays and numbers, and is replaced rather than changed:
 
-    - "seen": the moments of all the rows so far;
-    - "framed", "framed_penalty": the moments and the penalty from which `frame` is made;
-    - "n_weighted": the rows of positive weight so far;
-    - "n_rows", "n_batches": the steps so far, without and with gd;
-    - "units": the size of each problem's residuals.
+    - "frame", "scale": those of `RunningFrame` and `RunningScale`;
+    - "weight", "n_weighted": the total weight so far, and the rows that had any;
+    - "n_rows", "n_batches": the steps so far, without and with gd.
     """
 
-    def __init__(self, state: dict[str, Any] | None, frame: StreamFrame | None = None) -> None:
-        self.state, self.frame = state, frame
+    def __init__(self, state: dict[str, Any] | None, made: Any = None) -> None:
+        counts = {"weight": 0.0, "n_weighted": 0, "n_rows": 0, "n_batches": 0}
+        self.state = dict(state or {"frame": None, "scale": None, **counts})
+        self.frame = RunningFrame(self.state["frame"], made)
 
     @classmethod
-    def after_fit(cls, design: Design, total_weight: float, units: Sequence[float]) -> "Stream":
-        moments, n_rows = design.columns.moments, design.data.n_weighted
-        scatter = moments.variance()
-        scatter *= total_weight
-        state = {
-            "seen": _pack(Moments(total_weight, moments.mean, scatter)),
-            "framed": None,
-            "framed_penalty": None,
-            "n_weighted": n_rows,
-            "n_rows": _PASSES_OF_A_FIT * n_rows,
-            "n_batches": _PASSES_OF_A_FIT * n_rows // _MEMORY,
-            "units": np.array(units),
-        }
-        return cls(state)
+    def after_fit(
+        cls, design: Design, columns: UsedColumns, weight: float, scale: Scale, units: Floats
+    ) -> "Stream":
+        stream, n_rows = cls(None), design.data.n_weighted
+        moments, frame = design.columns.moments, stream.frame
+        if columns.size <= max(_KEPT_COLUMNS, _KEPT_SHARE * len(units) * columns.n_all):
+            frame.past = Moments(n_rows, moments.mean, n_rows * moments.variance())
+            frame.kept = columns.kept
+        weight_rms = design.weight_rms * weight / (design.data.n_rows * n_rows) ** 0.5
+        stream.state.update(
+            frame=frame.state(),
+            scale=vars(RunningScale.after_fit(scale, units, weight_rms)),
+            weight=weight,
+            n_weighted=n_rows,
+            n_rows=_PASSES_OF_A_FIT * n_rows,
+            n_batches=_PASSES_OF_A_FIT * n_rows // _ROWS_A_BATCH,
+        )
+        return stream
 
-    @property
-    def weight(self) -> float:
-        return self.state["seen"]["weight"] if self.state else 0.0
+    @classmethod
+    def from_first_format(cls, old: dict[str, Any]) -> "Stream":
+        seen, n_weighted = Moments(**old["seen"]), old["n_weighted"]
+        mean_weight = seen.weight / n_weighted
+        stream = cls(None)
+        stream.frame.past = Moments(n_weighted, seen.mean, seen.scatter / mean_weight)
+        stream.state.update(
+            {name: old[name] for name in ("n_weighted", "n_rows", "n_batches")},
+            frame=stream.frame.state(),
+            scale=vars(RunningScale(old["units"], mean_weight)),
+            weight=seen.weight,
+        )
+        return stream
+
+    def lightened(self) -> "Stream":
+        """Without the moments of many columns, which later batches then measure anew."""
+        if self.frame.n_columns <= _KEPT_COLUMNS:
+            return self
+        return Stream(self.state | {"frame": None})
+
+    def choose_columns(
+        self, rows: Rows, needed: Indices | slice, coef: Floats | None
+    ) -> UsedColumns:
+        """Those that are `needed`, have a weight or have been used, unless they are most."""
+        frame, columns = self.frame, UsedColumns(rows.n_columns)
+        if rows.is_sparse and rows.n_columns >= LEAST_COLUMNS and frame.n_columns < rows.n_columns:
+            is_used = mark_used(rows) if coef is None else mark_used(rows) | coef.any(axis=0)
+            is_used[needed] = True
+            if frame.kept is not None:
+                is_used[frame.kept] = True
+            if 2 * np.count_nonzero(is_used) < rows.n_columns:
+                columns = UsedColumns.of(is_used, 0)
+        frame.widen(columns)
+        return columns
 
     def learn(
         self,
@@ -119,134 +131,118 @@ class Stream:
         """Take one pass over the block, whose weights have mean 1, and update `models`."""
         models[:, :-1] = penalty.clip(models[:, :-1])
         if batch_weight == 0:
+            self.state["frame"] = self.frame.state()
             return
-        mean_weight = batch_weight / block.rows.n_rows
-        if block.weight is not None and not block.weight.all():
-            block = block.take(np.flatnonzero(block.weight))
-        n_rows, n_columns = block.rows.n_rows, block.rows.n_columns
-        whitens = settings.precondition and penalty.is_smooth and n_columns <= tuning.NARROW_COLUMNS
-        seen = measure(block, whitens)
-        seen = Moments(batch_weight, seen.mean, seen.scatter * mean_weight)
-        if self.state is None:
-            state = self._start(block, tasks, models, settings.precondition and fit_intercept)
-        else:
-            state = self.state.copy()
-            before = _reshaped(Moments(**state["seen"]), whitens)
-            seen = before + seen
-            if settings.precondition:
-                _doubt_extrapolation(before, seen, block, tasks, models, penalty, fit_intercept)
-        state["seen"] = _pack(seen)
-        state["n_weighted"] += n_rows
-        # A row's weight is relative to the mean over the whole stream.
-        factor = mean_weight * state["n_weighted"] / seen.weight
-        if factor != 1:
-            weight = np.full(n_rows, factor) if block.weight is None else factor * block.weight
-            block = Block(block.rows, block.y, weight)
-        state["units"] = self._follow_residuals(state, block, tasks, models)
-
-        choices = (
-            settings.precondition,
-            whitens,
-            fit_intercept,
-            penalty.l2 > 0,
-            block.rows.is_sparse,
-        )
-        geometry, rows = self._frame_batch(state, seen, block.rows, penalty, choices)
-        is_gd = settings.shuffle == "gd"
-        schedule = "invsqrt" if settings.learning_rate == "linear" else settings.learning_rate
-        n_done = state["n_batches" if is_gd else "n_rows"]
-        total = n_done + (1 if is_gd else n_rows)
-        frame = geometry.frame
-        for model, task, unit in zip(models, tasks, state["units"], strict=True):
-            eta = settings.eta0
-            if eta is None:
-                eta = SCHEDULES[schedule].gain(total) * geometry.step_unit(task.loss, unit, is_gd)
-            seed = derive_seed(settings.seed, state["n_batches"] * (settings.shuffle == "rr"))
-            steps = Steps(schedule, eta, total)
-            plan = Plan(geometry, task, frame.penalty(penalty), steps, settings.shuffle, seed)
-            iterate = Iterate(frame.model_in(model), n_done)
-            if is_gd:
-                gradient = scan_afresh(block, task, model).sums / n_rows
-                step_on_mean(iterate, plan, frame.gradient_in(gradient))
-            else:
-                iterate = take_steps(block, iterate, plan, range(1), rows)
-            check_not_diverged(iterate.model)
-            model[:] = frame.model_out(iterate.model)
-        state["n_rows"] += n_rows
-        state["n_batches"] += 1
-        self.state = state
-
-    @staticmethod
-    def _start(block: Block, tasks: Sequence[Task], models: Floats, centre: bool) -> dict[str, Any]:
-        scales = [measure_scale(task.targets(block.y, block.weight), centre) for task in tasks]
-        models[:, -1] += [scale.centre for scale in scales]
-        counts = {"n_weighted": 0, "n_rows": 0, "n_batches": 0}
-        units = np.array([scale.unit for scale in scales])
-        return {"framed": None, "framed_penalty": None, "units": units, **counts}
-
-    @staticmethod
-    def _follow_residuals(
-        state: dict[str, Any], block: Block, tasks: Sequence[Task], models: Floats
-    ) -> Floats:
+        state, rows, weighted = self.state, block.rows, block.weighted_rows()
+        state["weight"] += batch_weight
+        is_narrow = self.frame.kept is None and rows.n_columns <= tuning.NARROW_COLUMNS
+        whitens = settings.precondition and penalty.is_smooth and is_narrow
+        choices = Choices(settings.precondition, whitens, fit_intercept, rows.is_sparse)
+        mean_weight = state["weight"] / (state["n_weighted"] + len(weighted))
+        seed = derive_seed(settings.seed, state["n_batches"] * (settings.shuffle == "rr"))
+        course = Course(tasks, penalty, settings._replace(seed=seed), choices, mean_weight)
+        scale = RunningScale(**state["scale"] or {"units": np.ones(len(tasks))})
         if tasks[0].loss.one_sided:
-            return np.ones(len(tasks))
-        units = state["units"].copy()
-        n_rows = block.rows.n_rows
-        rate = n_rows / (n_rows + min(state["n_rows"], _MEMORY))
-        for number, model in enumerate(models):
-            sizes = np.abs(block.rows.multiply(model) - block.y)
-            # Clipping keeps an outlier from inflating the steps, yet lets them grow steadily.
-            limit = 10 * units[number] or np.median(sizes)
-            units[number] += rate * (np.minimum(sizes, limit).mean() - units[number])
-        return units
+            scale.units = np.ones(len(tasks))
+        for piece in self._pieces(block, weighted, course):
+            weight = np.ones(len(piece.y)) if piece.weight is None else piece.weight
+            self._learn_piece(piece, weight * (batch_weight / rows.n_rows), models, scale, course)
+            state["n_weighted"] += len(weight)
+            state["n_rows"] += len(weight)
+        state["n_batches"] += 1
+        state.update(frame=self.frame.state(), scale=vars(scale))
 
-    def _frame_batch(
+    def _pieces(self, block: Block, weighted: Indices, course: Course) -> Iterator[Block]:
+        """No piece is much longer than all before it, by which its outliers are known."""
+        rows, settings = block.rows, course.settings
+        row_size = rows.n_entries // rows.n_rows + 1
+        longest = max(_PIECE_ENTRIES, 16 * rows.n_columns) // row_size + 1
+
+        def next_size() -> int:
+            size = min(max(2 * FIRST_ROWS, 2 * int(self.frame.n_rows)), longest)
+            return rows.n_rows if settings.shuffle == "gd" else size
+
+        if len(weighted) == rows.n_rows <= next_size():
+            yield block
+            return
+        order = weighted[
+            next(epoch_orders(settings.shuffle, len(weighted), derive_seed(settings.seed, 1)))
+        ]
+        while len(order):
+            chosen, order = np.split(order, [next_size()])
+            yield block.take(chosen)
+
+    def _learn_piece(
+        self, piece: Block, weight: Floats, models: Floats, scale: RunningScale, course: Course
+    ) -> None:
+        state, settings, penalty, tasks = self.state, course.settings, course.penalty, course.tasks
+        is_automatic = settings.eta0 is None
+        if scale.first is not None:
+            constants = scale.start(piece.y, weight, tasks, course.choices.fit_intercept)
+            # The first few rows may have been led by an outlier, so a regression starts again.
+            may_restart = is_automatic and not tasks[0].loss.one_sided
+            if state["n_rows"] == 0 or (may_restart and state["n_rows"] < FIRST_ROWS):
+                _restart(models, slice(None), penalty, constants * settings.precondition)
+        scale.follow_weights(weight, state["n_weighted"])
+        ridged = penalty._replace(l2=penalty.l2 * float(scale.units.mean()))
+        before = self.frame.view(piece.rows, ridged, course.choices)
+        framed = self.frame.observe(piece, before, ridged, course.choices)
+        if is_automatic and before is not None and before.trust is not None:
+            for model, unit in zip(models, scale.units, strict=True):
+                doubt_extrapolation(model, before, unit, penalty)
+        is_lost = scale.follow_residuals(piece, tasks, models, state["n_rows"])
+        if is_automatic and is_lost.any():
+            _restart(models, is_lost, penalty, scale.median)
+        self._take_steps(piece, weight, framed, models, scale, course)
+
+    def _take_steps(
         self,
-        state: dict[str, Any],
-        seen: Moments,
-        rows: Rows,
-        penalty: Penalty,
-        choices: tuple[bool, ...],
-    ) -> tuple[Geometry, Rows | None]:
-        """The geometry, made anew if the data have outgrown it, and the whitened batch."""
-        if state["framed"] is not None:
-            framed = Moments(**state["framed"])
-            is_current = seen.weight < 1.25 * framed.weight and framed.is_full == seen.is_full
-            # A column that was constant, or nearly, would take steps of the wrong size.
-            if is_current and (seen.variance() <= 2 * framed.variance()).all():
-                geometry = self._geometry(state, choices)
-                whitened = self._whiten(geometry, rows)
-                # No row that the frame had seen could be this long.
-                limit = 2 * state["n_weighted"]
-                if whitened is None or np.vdot(whitened.values, whitened.values) < (
-                    limit + 2 * rows.n_rows * geometry.squared_norm
-                ):
-                    return geometry, whitened
-        state["framed"] = state["seen"]
-        state["framed_penalty"] = (penalty.l1, penalty.l2 * float(state["units"].mean()))
-        self.frame = None
-        geometry = self._geometry(state, choices)
-        return geometry, self._whiten(geometry, rows)
-
-    @staticmethod
-    def _whiten(geometry: Geometry, rows: Rows) -> Rows | None:
-        frame = geometry.frame
-        return frame.take(rows, np.arange(rows.n_rows)) if frame.needs_copy else None
-
-    def _geometry(self, state: dict[str, Any], choices: tuple[bool, ...]) -> Geometry:
-        if self.frame is None or self.frame.choices != choices:
-            precondition, whitens, fit_intercept, has_l2, is_sparse = choices
-            moments = Moments(**state["framed"])
-            if precondition:
-                l1, ridge = state["framed_penalty"]
-                columns = Columns(moments, fit_intercept, is_sparse)
-                frame = (
-                    columns.rotate(moments, max(ridge, 1e-100) * has_l2)
-                    if whitens
-                    else columns.plain
+        piece: Block,
+        weight: Floats,
+        framed: Framed,
+        models: Floats,
+        scale: RunningScale,
+        course: Course,
+    ) -> None:
+        settings, geometry = course.settings, framed.geometry
+        is_gd, penalty = settings.shuffle == "gd", geometry.frame.penalty(course.penalty)
+        n_done = self.state["n_batches" if is_gd else "n_rows"]
+        schedule = "invsqrt" if settings.learning_rate == "linear" else settings.learning_rate
+        steps = Steps(schedule, settings.eta0 or 1.0, n_done + (1 if is_gd else len(weight)))
+        first = float(steps.after(n_done, 1)[0])
+        # A few rows may understate a column's variance.
+        gain = (
+            first
+            * SCHEDULES[schedule].gain(steps.total)
+            * min(self.frame.n_rows / FIRST_ROWS, 1) ** 2
+        )
+        usual = scale.weight_rms / course.mean_weight
+        for model, task, unit in zip(models, course.tasks, scale.units, strict=True):
+            factors = weight / course.mean_weight
+            if settings.eta0 is None:
+                step, factors = automatic_step(
+                    framed, factors / usual, task.loss, unit, gain, is_gd
                 )
-                geometry = Geometry.preconditioned(frame, Penalty(l1, ridge), 1.0, fit_intercept)
-            else:
-                geometry = Geometry.unchanged(moments, fit_intercept)
-            self.frame = StreamFrame(geometry, choices)
-        return self.frame.geometry
+                steps, factors = steps._replace(eta=step / first / usual), usual * factors
+            plan = Plan(geometry, task, penalty, steps, settings.shuffle, settings.seed)
+            _advance(model, Block(piece.rows, piece.y, factors), framed.rows, plan, n_done)
+
+
+def _restart(models: Floats, which: Array | slice, penalty: Penalty, intercepts: Any) -> None:
+    models[which, :-1], models[which, -1] = penalty.clip(np.zeros(models.shape[1] - 1)), intercepts
+
+
+def _advance(model: Floats, piece: Block, rows: Rows, plan: Plan, n_done: int) -> None:
+    frame = plan.geometry.frame
+    start = frame.model_in(model)
+    iterate = Iterate(start.copy(), n_done)
+    if plan.shuffle == "gd":
+        gradient = scan_afresh(piece, plan.task, model).sums / rows.n_rows
+        step_on_mean(iterate, plan, frame.gradient_in(gradient))
+    else:
+        iterate = take_steps(piece, iterate, plan, range(1), rows)
+    check_not_diverged(iterate.model)
+    if frame.basis is None:
+        model[:] = frame.model_out(iterate.model)
+    else:  # the weights keep what lies outside the basis
+        model += frame.model_out(iterate.model - start)

@@ -13,12 +13,18 @@ from scipy.linalg import cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
 from shuffleprox import _core
+from shuffleprox._data.memory import check_memory
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
 from shuffleprox._solver.progress import Progress
 from shuffleprox._typing import Array, Floats, Indices
 
 Inverse = Callable[[Floats], Floats]
+
+
+def check_factor_size(size: int) -> None:
+    what = f"Factoring a matrix of {size:,} by {size:,}"
+    check_memory(tuning.FACTOR_COPIES * size**2, what, "Use a penalty, tol=None, or fewer features")
 
 
 def make_system(
@@ -33,6 +39,7 @@ def make_system(
             return system
     if rows.is_sparse and min(n_rows, n_columns) > tuning.MAX_FACTOR_SIZE:
         return IterativeSystem(*arguments)
+    check_factor_size(min(n_rows, n_columns))
     is_wide = n_columns > max(tuning.WIDE_RATIO * n_rows, tuning.NARROW_COLUMNS)
     is_wide |= rows.is_sparse and n_columns > tuning.MAX_FACTOR_SIZE
     return (RowSystem if is_wide else ColumnSystem)(*arguments)

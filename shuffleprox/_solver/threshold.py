@@ -1,6 +1,8 @@
-"""Where a regularisation path should start."""
+"""Where a regularisation path should start and end."""
 
 import threading
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +16,49 @@ from shuffleprox._solver.solve import Solution, solve_path
 _TOL = 1e-7
 _MAX_SOLVES = 20
 _MAX_PASSES = 10_000
+_OUTWEIGHS = 10.0  # an L2 weight this many times the loss's curvature leaves next to nothing
+_NOISE_SHARE = 0.03  # of a column's sampling noise: a weaker L1 weight changes no conclusion
+_CURVATURE_SHARE = 1e-3  # likewise for L2; the hinge's curvature is low where classes separate
+_RARE_SHARES = 1.0, 0.1  # the same two for a column with one entry, which then fits its row
 
 
-def l2_reference(design: Design, task: Task) -> float:
-    """An L2 weight that outweighs the loss's curvature along a typical column tenfold."""
-    variance = design.columns.plain.variance
-    if not (variance > 0).any():
-        return 1.0
-    unit = measure_scale(task.targets(design.sample.y, design.sample.weight), True).unit
-    return 10 * float(np.exp(np.log(variance[variance > 0]).mean())) / unit
+class PenaltyRanges(NamedTuple):
+    most_l2: float  # leaves about the constant model
+    least_l1: float  # matters for no column, as for the next
+    least_l2: float
+
+
+def penalty_ranges(design: Design, tasks: Sequence[Task]) -> PenaltyRanges:
+    columns, n_rows = design.columns, design.data.n_weighted
+    if not columns.varies.any():
+        return PenaltyRanges(1.0, 1.0, 1.0)
+    targets = tasks[0].targets(design.sample.y, design.sample.weight)
+    scale = measure_scale(targets, design.fit_intercept)
+    # A skewed y may call for weights far larger than its usual spread does.
+    reach = max(
+        scale.unit,
+        float(np.average((targets.y - scale.median) ** 2, weights=targets.weight)) ** 0.5,
+    )
+    slope = min(task.loss.least_slope for task in tasks)
+    variance = _least_variance(design)
+    # The narrowest of many columns are rare ones, or else the rows can be fitted exactly.
+    is_wide = n_rows <= design.data.n_columns or (design.data.is_sparse and not design.can_rotate)
+    l1_share, l2_share = _RARE_SHARES if is_wide else (_NOISE_SHARE, _CURVATURE_SHARE)
+    return PenaltyRanges(
+        _OUTWEIGHS * float(columns.norm.max()) / scale.unit,
+        l1_share * (slope * variance / n_rows) ** 0.5,
+        l2_share * slope * variance / reach,
+    )
+
+
+def _least_variance(design: Design) -> float:
+    """Of any column, apart from its huge cells and from what the other columns explain of it."""
+    columns = design.columns
+    variance = columns.norm[columns.norm > 0].min(initial=np.inf)
+    variance = min(variance, (design.dominated_columns()[2] ** 2).min(initial=np.inf))
+    if design.can_rotate and (basis := design.rotated(0.0).basis) is not None:
+        variance = min(variance, 1 / np.square(basis).sum(axis=1).max())
+    return float(variance)
 
 
 def zeroing_l1(design: Design, task: Task, penalty: Penalty, cancelled: threading.Event) -> float:

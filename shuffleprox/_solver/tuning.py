@@ -137,6 +137,7 @@ SAFE_GRANULES = 2  # beyond the margin, so that rounding the model leaves a row 
 
 # Its linear systems
 MAX_FACTOR_SIZE = 8192  # lines of a dense matrix for sparse data: 540 MB
+FACTOR_COPIES = 4  # of a dense matrix are held at once: it, its parts, and the last two factors
 LEAST_ELIMINATED_COLUMNS = 200  # fewer are quicker to factor than to sort out
 WIDE_RATIO = 1.5  # columns a row, from which the rows' matrix is the cheaper
 LONG_ROW_SHARE = 0.125  # the density from which BLAS beats scattered products

@@ -83,9 +83,10 @@ class Leverage(NamedTuple):
 
     def of(self, block: Block) -> Array:
         if (key := f"norm {len(self.probes)}") not in block.cache:
-            variance, norm = self.frame.variance, np.empty(len(block.y), np.float32)
+            variance = self.frame.variance
             metric = 1 / np.where(variance > tuning.LEAST_VARIANCE, variance, np.inf)
-            _core.row_norms(block.rows.shifted(self.frame.shift), metric, norm)
+            squares = block.rows.shifted(self.frame.shift).squared_norms(metric)
+            norm = np.fmin(1 + squares, 1e30).astype(np.float32)  # NaN too
             for probe in self.probes:
                 norm += np.fmin(abs(block.rows.multiply(probe)), 1e15) ** 2  # fits a float32
             block.cache[key] = norm

@@ -1,0 +1,27 @@
+"""Random orders of rows that cannot all be at hand at once.
+
+The rows of a group of blocks are dealt at random into as many hands, and each hand is then
+shuffled. That is a uniform permutation of the group. Each group spans the data evenly, so sorted
+data are mixed as well as any.
+"""
+
+import math
+
+import numpy as np
+
+from shuffleprox._orders import derive_seed, permutation
+from shuffleprox._typing import Indices
+
+GROUP_SIZE = 16  # blocks; the pieces to move grow with its square
+
+
+def make_groups(n_blocks: int, seed: int) -> list[range]:
+    n_groups = math.ceil(n_blocks / GROUP_SIZE)
+    return [range(first, n_blocks, n_groups) for first in permutation(n_groups, seed)]
+
+
+def deal(n_rows: int, n_hands: int, seed: int, start: int) -> list[Indices]:
+    """The rows that each hand gets from the block that begins at row `start`."""
+    generator = np.random.default_rng(derive_seed(seed, start))
+    hands = generator.integers(n_hands, size=n_rows, dtype=np.uint8)
+    return [np.flatnonzero(hands == hand) for hand in range(n_hands)]

@@ -1,0 +1,81 @@
+"""Where the solver's models go in `coef_` and `intercept_`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shuffleprox._data.columns import UsedColumns
+from shuffleprox._data.memory import check_memory
+from shuffleprox._problem import Task
+from shuffleprox._solver.solve import Solution
+from shuffleprox._typing import Array, Floats
+
+_MARGINS = 2.0  # from one side of the hinge's margin to the other
+
+
+def check_model_size(n_lines: int, n_columns: int, n_used: int = 0) -> None:
+    """While it is fitted, the weights of the used columns have two more copies."""
+    what = f"A model of {n_lines:,} by {n_columns:,} weights"
+    check_memory(n_lines * (n_columns + 2 * n_used), what, "Use fewer features, classes or values")
+
+
+class Layout(NamedTuple):
+    """The solver has a model for each task, with the weights of the used columns only."""
+
+    columns: UsedColumns
+    solved: Array  # for each line of `coef_`, whether it has a task; a weightless class has none
+    classes: Array | None
+    is_flat: bool  # whether the attributes leave out the axis of the lines
+
+    @classmethod
+    def of(
+        cls, columns: UsedColumns, tasks: Sequence[Task], classes: Array | None, is_flat: bool
+    ) -> "Layout":
+        solved = np.ones(len(tasks), bool)
+        if classes is not None and len(classes) > 2:
+            solved = np.zeros(len(classes), bool)
+            solved[np.array([task.positive_code for task in tasks])] = True
+        return cls(columns, solved, classes, is_flat)
+
+    def models(self, coef: Floats, intercept: Any) -> Floats:
+        """One line a task: the weights, then the intercept."""
+        models = np.empty((len(coef), self.columns.size + 1))
+        models[:, :-1], models[:, -1] = coef[:, self.columns.where], intercept
+        return models if self.solved.all() else models[self.solved]
+
+    def lines(self, models: Floats) -> Floats:
+        """A class without weight scores below the others' mean, and so is never predicted."""
+        if len(models) == len(self.solved):
+            return models
+        lines = np.tile(models.mean(axis=0), (len(self.solved), 1))
+        lines[:, -1] -= _MARGINS
+        lines[self.solved] = models
+        return lines
+
+    def shaped(self, lines: Array) -> Any:
+        return lines[0] if self.is_flat else lines
+
+    def _each_line(self, values: Sequence[float]) -> Any:
+        """The tasks' values, with 0 for a line that has none."""
+        lines = np.zeros(len(self.solved))
+        lines[self.solved] = values
+        return self.shaped(lines)
+
+    def attributes(self, models: Floats) -> dict[str, Any]:
+        lines = self.lines(models)
+        attributes = {
+            "coef_": self.columns.widen(self.shaped(lines[:, :-1])),
+            "intercept_": self.shaped(lines[:, -1].copy()),
+        }
+        return attributes if self.classes is None else attributes | {"classes_": self.classes}
+
+    def results(self, solutions: Sequence[Solution]) -> dict[str, Any]:
+        """The attributes, with the certificate's."""
+        models, objectives, gaps, passes, *_ = zip(*solutions, strict=True)
+        return self.attributes(np.array(models)) | {
+            "objective_": self._each_line(objectives),
+            "dual_gap_": self._each_line(gaps),
+            "n_iter_": math.ceil(max(passes) - 1e-6),
+        }

@@ -1,0 +1,152 @@
+"""A stream's preconditioner: moments of the columns that no one row can move far."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shuffleprox._data.blocks import Block
+from shuffleprox._data.columns import UsedColumns
+from shuffleprox._data.moments import Moments, check_magnitude, measure
+from shuffleprox._data.rows import Rows
+from shuffleprox._problem import Penalty
+from shuffleprox._solver.design import Columns
+from shuffleprox._solver.running_scale import FIRST_ROWS
+from shuffleprox._solver.shuffling import Geometry
+from shuffleprox._typing import Floats
+
+_WINDOW_SHARE = 0.25  # of the rows so far, after which a frame is made anew
+_USUAL_NORMS = 10.0  # times the mean squared norm: no row within it is far
+_MOST_FALL = 100.0  # a column whose variance falls further had an outlier, or has changed
+_ENOUGH_ENTRIES = 8  # fewer may all be small by chance
+_HUGE = 1e300  # stands for a norm that overflowed
+_ROWS_TO_WHITEN = 2  # a column; fewer make some directions seem far narrower than they are
+
+
+class Choices(NamedTuple):
+    precondition: bool
+    whitens: bool
+    fit_intercept: bool
+    is_sparse: bool
+
+
+class Framed(NamedTuple):
+    """Some rows in a geometry."""
+
+    geometry: Geometry
+    rows: Rows
+    norms: Floats  # squared, in the metric
+    limit: float  # a row with a larger one is far: it outweighs all the rows before it
+    trust: Floats | None  # brings each norm within the limit; None if no row is far
+
+    @classmethod
+    def of(cls, rows: Rows, geometry: Geometry, n_before: float) -> "Framed":
+        # A column that has never varied has no scale by which a value could be far.
+        frame, metric = geometry.frame, 1.0 if geometry.metric is None else geometry.metric
+        with np.errstate(all="ignore"):
+            copies = frame.needs_copy
+            rows = frame.take(rows, np.arange(rows.n_rows)) if copies else rows.shifted(frame.shift)
+        norms = rows.squared_norms(np.where(frame.variance > 0, metric, 0.0))
+        limit = _USUAL_NORMS * geometry.squared_norm + n_before
+        norms = np.fmin(norms + geometry.has_intercept, _HUGE)  # NaN too
+        trust = None if norms.max() <= limit else limit / norms.clip(limit)
+        return cls(geometry, rows, norms, limit, trust)
+
+
+class RunningFrame:
+    """The frame is made from `past`, and `window` has the rows since. Weights play no part."""
+
+    def __init__(self, state: dict[str, Any] | None, made: tuple[Geometry, Choices] | None) -> None:
+        state = state or {"kept": None, "past": None, "window": None, "penalty": None}
+        self.kept, self.penalty, self.made = state["kept"], state["penalty"], made
+        self.past, self.window = (
+            state[key] and Moments(**state[key]) for key in ("past", "window")
+        )
+
+    def state(self) -> dict[str, Any]:
+        past, window = (each and vars(each).copy() for each in (self.past, self.window))
+        return {"kept": self.kept, "past": past, "window": window, "penalty": self.penalty}
+
+    @property
+    def n_rows(self) -> float:
+        return sum(each.weight for each in (self.past, self.window) if each)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.past.mean) if self.past else 0
+
+    def widen(self, columns: UsedColumns) -> None:
+        """Take in more columns, which have held only zeros so far."""
+        if 0 < self.n_columns < columns.size:
+            at = self.kept if columns.kept is None else np.searchsorted(columns.kept, self.kept)
+            widen = UsedColumns(columns.size, at).widen
+            self.past, self.window = (
+                each and Moments(each.weight, widen(each.mean), widen(each.scatter))
+                for each in (self.past, self.window)
+            )
+            self.made = None
+        self.kept = columns.kept
+
+    def view(self, rows: Rows, penalty: Penalty, choices: Choices) -> Framed | None:
+        """The rows in the frame, if there is one yet."""
+        if self.past is None:
+            return None
+        if self.made is None or self.made[1] != choices:
+            self.past = _reshaped(self.past, choices.whitens)
+            self.penalty = self.penalty or (penalty.l1, penalty.l2)
+            self.made = _geometry(self.past, Penalty(*self.penalty), choices), choices
+        return Framed.of(rows, self.made[0], self.past.weight)
+
+    def observe(
+        self, block: Block, before: Framed | None, penalty: Penalty, choices: Choices
+    ) -> Framed:
+        """Take in the rows, of which `before` is the view, and give the view that follows."""
+        trust = None if before is None else before.trust
+        if trust is not None:
+            check_magnitude(block.rows)
+        window = measure(Block(block.rows, block.y, trust), choices.whitens)
+        if self.window is not None:
+            window = _reshaped(self.window, choices.whitens) + window
+        if before is not None:
+            is_young = window.weight < _WINDOW_SHARE * self.past.weight
+            if is_young and trust is None and not _has_grown(self.past, window):
+                self.window = window
+                return before
+            window = _corrected(self.past, window, block.rows) + window
+        self.past, self.window, self.made, self.penalty = window, None, None, None
+        after = self.view(block.rows, penalty, choices)
+        assert after is not None
+        return after
+
+
+def _reshaped(moments: Moments, full: bool) -> Moments:
+    if moments.is_full == full:
+        return moments
+    return Moments(moments.weight, moments.mean, np.diag(moments.scatter).copy())
+
+
+def _geometry(moments: Moments, penalty: Penalty, choices: Choices) -> Geometry:
+    if not choices.precondition:
+        return Geometry.unchanged(moments, choices.fit_intercept)
+    columns = Columns(moments, choices.fit_intercept, choices.is_sparse)
+    whitens = choices.whitens and moments.weight >= _ROWS_TO_WHITEN * len(moments.mean)
+    frame = columns.rotate(moments, penalty.l2) if whitens else columns.plain
+    return Geometry.preconditioned(frame, penalty, 1.0, choices.fit_intercept)
+
+
+def _has_grown(past: Moments, window: Moments) -> bool:
+    """Whether some column's variance would double: one that was constant takes wrong steps."""
+    before, added = past.variance(), window.variance() + (window.mean - past.mean) ** 2
+    return bool((window.weight * added > past.weight * before).any())
+
+
+def _corrected(past: Moments, window: Moments, rows: Rows) -> Moments:
+    """The past, with the columns that the window shows to be far narrower scaled down to it."""
+    old, new = past.variance(), window.variance()
+    has_fallen = (old > _MOST_FALL * new) & (new > 0)
+    if window.weight < FIRST_ROWS or not has_fallen.any():
+        return past
+    has_fallen &= (rows.matrix() != 0).sum(axis=0) >= min(_ENOUGH_ENTRIES, rows.n_rows)
+    factor = np.sqrt(np.divide(new, old, out=np.ones(len(old)), where=has_fallen))
+    mean = np.where(has_fallen, window.mean, past.mean)
+    scatter = past.scatter * factor * (factor[:, None] if past.is_full else factor)
+    return Moments(past.weight, mean, scatter)

@@ -1,0 +1,107 @@
+"""The sizes of a stream's residuals and weights, which set its steps.
+
+The residuals depend on the steps, so alone they could feed each other without end. Their size is
+therefore capped by the spread of y, which no model can change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shuffleprox._data.blocks import Block
+from shuffleprox._problem import Task
+from shuffleprox._solver.scale import Scale, measure_scale
+from shuffleprox._typing import Array, Floats
+
+FIRST_ROWS = 16  # are kept until there are this many, so that no one of them sets the scale
+_RECENT = 64  # targets give a median that a third of outliers seldom moves
+_MEMORY = 500  # rows, over which the residuals' size is a running mean
+_MOST_RESIDUAL = 4.0  # times that mean, so that a fifth of outliers cannot inflate it without end
+_MOST_UNIT = 2.0  # times y's median distance from its centre, which is about its mean distance
+_MOST_RISE = 0.25  # that one row can cause in the weights' mean square
+# Bounded steps would take too long to undo errors of this many units. A model that makes them on
+# this share of about this many rows, as when a column changes its units, starts again.
+_WILD, _MOST_WILD, _PATIENCE = 30.0, 0.2, 2000
+
+
+def _exponents(distances: Floats) -> Array:
+    """Enough of each to size a step, and too little to tell a row's target."""
+    return np.frexp(distances[distances > 0])[1].astype(np.int16)
+
+
+@dataclass
+class RunningScale:
+    """Its fields are replaced, never changed in place."""
+
+    units: Floats  # the size of each problem's residuals
+    weight_rms: float = 0.0
+    wild: Floats | float = 0.0  # the share of late rows on which each model was wild
+    median: float = 0.0  # of the first targets, or 0 with no intercept
+    reach: float = 0.0  # the most that y's median distance from it has been
+    recent: Array = field(default_factory=lambda: np.empty(0, np.int16))  # such distances
+    first: Floats | None = field(default_factory=lambda: np.empty((2, 0)))  # targets and weights
+
+    @classmethod
+    def after_fit(cls, scale: Scale, units: Floats, weight_rms: float) -> "RunningScale":
+        return cls(units, weight_rms, median=scale.median, reach=scale.unit, first=None)
+
+    def start(
+        self, y: Floats, weight: Floats, tasks: Sequence[Task], has_intercept: bool
+    ) -> Floats:
+        """Measure the first rows so far, and give each problem's best constant for them."""
+        assert self.first is not None
+        y, weight = first = np.hstack([self.first, [y, weight]])
+        self.first = first if len(y) < FIRST_ROWS else None
+        self.weight_rms = float(np.quantile(weight, 0.5, method="lower"))
+        if tasks[0].loss.one_sided:
+            return np.zeros(len(tasks))
+        scale = measure_scale(tasks[0].targets(y, None), has_intercept)
+        self.units, self.median = np.full(len(tasks), scale.unit), scale.median
+        self.recent = self.recent[:0]
+        # An extreme quantile of a few rows would be their outlier.
+        levels = np.clip([task.loss.quantile for task in tasks], 0.2, 0.8)
+        return has_intercept * np.quantile(y, levels, method="nearest")
+
+    def follow_weights(self, weight: Floats, n_before: int) -> None:
+        n_rows = n_before + len(weight)
+        ratios = np.minimum(weight, self.weight_rms * (1 + _MOST_RISE * n_rows) ** 0.5)
+        ratios /= self.weight_rms
+        self.weight_rms *= float((n_before + ratios @ ratios) / n_rows) ** 0.5
+
+    def follow_residuals(
+        self, block: Block, tasks: Sequence[Task], models: Floats, n_before: int
+    ) -> Array:
+        """Gives, for each model, whether it has lost its way and should start again."""
+        n_rows, is_hinge = len(block.y), tasks[0].loss.one_sided
+        ceiling = 1.0 if is_hinge else _MOST_UNIT * self._follow_targets(block.y)
+        means, shares = np.ones(len(tasks)), np.zeros(len(tasks))
+        for number, (task, model) in enumerate(zip(tasks, models, strict=True)):
+            prediction = block.rows.multiply(model)
+            if is_hinge:
+                errors = -prediction * task.targets(block.y, None).y
+            else:
+                sizes = np.abs(prediction - block.y)
+                errors = np.minimum(sizes, np.abs(prediction - self.median))
+                # The rows that decide an extreme quantile are those that lie far out.
+                usual = min(
+                    self.units[number] * task.loss.lipschitz / task.loss.least_slope, ceiling
+                )
+                means[number] = np.fmin(sizes, _MOST_RESIDUAL * usual or ceiling).sum() / n_rows
+            shares[number] = np.count_nonzero(errors > _WILD * ceiling) / n_rows
+        rate = n_rows / (n_rows + min(n_before, _MEMORY))
+        self.units = np.minimum(self.units + rate * (means - self.units), ceiling)
+        wild = self.wild + (shares - self.wild) * (n_rows / (n_rows + _PATIENCE))
+        self.wild = wild * (wild < _MOST_WILD)
+        return wild >= _MOST_WILD
+
+    def _follow_targets(self, y: Floats) -> float:
+        """How far y reaches. Targets that equal the median say nothing of that."""
+        recent = np.append(self.recent, _exponents(np.abs(y - self.median)))[-_RECENT:]
+        self.recent = recent.copy()
+        if len(recent) == 0:
+            return self.reach or abs(self.median) or 1.0
+        typical = 2.0 ** (float(np.sort(recent)[(len(recent) - 1) // 2]) - 0.5)
+        if len(recent) == _RECENT:
+            self.reach = max(self.reach, typical)
+        return self.reach or typical
