@@ -66,6 +66,7 @@ class Task(NamedTuple):
     loss: Loss
     positive_code: int | None = None
     positive_share: float = 0.5  # of the weight
+    has_one_class: bool = False  # the other has no weight
 
     def targets(self, y: Array, weight: Floats | None) -> Targets:
         if self.positive_code is not None:

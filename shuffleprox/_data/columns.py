@@ -30,6 +30,11 @@ def mark_used(rows: Rows) -> Array:
     return is_used
 
 
+def weighted_columns(coef: Floats) -> Indices:
+    """Those in which any line has a weight, some more than once."""
+    return np.flatnonzero(coef.T != 0) // len(coef)
+
+
 class UsedColumns(NamedTuple):
     n_all: int
     kept: Indices | None = None  # None stands for all
@@ -51,7 +56,8 @@ class UsedColumns(NamedTuple):
 
     def widen(self, weights: Floats) -> Floats:
         """A copy with a place for every column along its last axis."""
-        wide = np.zeros((*weights.shape[:-1], self.n_all))
+        # A column's weights lie together, which is how a sparse row reads them.
+        wide = np.zeros((*weights.shape[:-1], self.n_all), order="F")
         wide[..., self.where] = weights
         return wide
 

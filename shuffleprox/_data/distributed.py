@@ -20,7 +20,7 @@ from shuffleprox._data.checks import check_rows, check_weights
 from shuffleprox._data.columns import UsedColumns
 from shuffleprox._data.labels import ClassWeight, Encoding, Tally, as_targets, find_labels
 from shuffleprox._data.mixing import deal, make_groups
-from shuffleprox._data.partitions import Sealed, line_up
+from shuffleprox._data.partitions import Sealed, line_up, read_in_order
 from shuffleprox._data.rows import Rows
 from shuffleprox._typing import Array
 
@@ -28,7 +28,7 @@ _DRIVER_BYTES = 64e6
 _FAN_IN = 16
 _CHANGED = (
     "The rows of X and y differ from one computation to the next: either the data change, or X and "
-    "y cannot be aligned. Call persist() on one Dask frame or array, and take X and y from it."
+    "y cannot be aligned. Pass columns of one Dask frame, not arrays made from them, or persist() it first."
 )
 
 
@@ -109,9 +109,14 @@ def _merged(parts: list[Delayed]) -> Delayed:
     return parts[0]
 
 
-def _keep(total: Delayed, kept: list[Delayed]) -> tuple[Any, list[Delayed]]:
+def _fetch(result: Delayed) -> Any:
+    return result.compute(**read_in_order(backwards=False))
+
+
+def _keep(total: Delayed, kept: list[Delayed], is_first: bool = False) -> tuple[Any, list[Delayed]]:
     """In one computation, fetch the total and leave the others on their workers."""
-    total, *kept = dask.persist(delayed(Sealed)(total), *kept, optimize_graph=False)
+    options = read_in_order(backwards=is_first)
+    total, *kept = dask.persist(delayed(Sealed)(total), *kept, optimize_graph=False, **options)
     return total.compute().values[0], kept
 
 
@@ -146,9 +151,9 @@ class DaskDataset(Dataset):
         call = self._sealed(function, args)
         total = _merged([delayed(_call)(call, source) for source in self._sources])
         if self._sources[0][-1] is not None:
-            return total.compute()
+            return _fetch(total)
         hashes = [delayed(_first_hashes)(call, source[:-1]) for source in self._sources]
-        result, hashes = _keep(total, hashes)
+        result, hashes = _keep(total, hashes, is_first=True)
         for source, each in zip(self._sources, hashes, strict=True):
             source[-1] = each
         return result
@@ -181,12 +186,12 @@ class DaskDataset(Dataset):
             result = delayed(value, traverse=False)
             for source in self._sources:
                 result = delayed(_call)(call, source, result)
-            return result.compute()
+            return _fetch(result)
         for group in make_groups(len(self._sources), seed):  # one at a time, to bound the memory
             dealt = [delayed(_deal)(call, self._sources[k], len(group), seed) for k in group]
             result = delayed(value, traverse=False)
             for hand, k in enumerate(group):
                 parts = [item(hands, hand) for hands in dealt]
                 result = delayed(_call_on_hand)(call, parts, self.starts[k], result)
-            value = result.compute()
+            value = _fetch(result)
         return value

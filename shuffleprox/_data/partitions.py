@@ -1,5 +1,7 @@
 """Dask collections as lists of lazy blocks of rows, and X, y and the weights lined up."""
 
+import inspect
+import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -7,7 +9,8 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from dask.base import collections_to_expr
+from dask.base import collections_to_expr, get_scheduler, tokenize
+from dask.callbacks import Callback
 from dask.core import flatten
 from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
@@ -50,12 +53,33 @@ def _in_one_graph(collections: Sequence[Any]) -> list[list[Delayed]]:
         for each in collections
     ]
     expression = collections_to_expr(whole_rows).optimize()
-    layer = f"shuffleprox-{dask.base.tokenize(expression)}"
+    layer = f"shuffleprox-{tokenize(expression)}"
     graph = HighLevelGraph.from_collections(layer, expression.__dask_graph__())
     return [
         [Delayed(key, graph, layer=layer) for key in flatten(keys)]
         for keys in expression.__dask_keys__()
     ]
+
+
+def read_in_order(backwards: bool) -> dict[str, Any]:
+    """Options for a computation, which fix the order in which a shuffle on disk reads its input.
+
+    Such a shuffle leaves its rows in that order. With one round backwards, any dependence of the
+    pairs of X and y on it is sure to show. A cluster's shuffles need none of this.
+    """
+
+    def position(key: Any) -> float:
+        if not (isinstance(key, tuple) and isinstance(key[-1], int)):
+            return math.inf
+        return key[-1] if backwards else -key[-1]
+
+    def sort(graph: Any, state: dict[str, Any]) -> None:
+        if any("zpartd" in str(key) for key in state["ready"]):  # the task that opens its files
+            state["ready"].sort(key=position)
+
+    if inspect.ismethod(get_scheduler()):
+        return {}
+    return {"callbacks": [*Callback.active, (None, sort, None, None, None)]}
 
 
 def _known_lengths(values: Any, n_parts: int) -> Sequence[float]:

@@ -41,7 +41,8 @@ class HingeModel(ClassifierMixin, ShuffleModel):
             )
         positives = [1] if len(labels) == 2 else np.flatnonzero(encoding.weight).tolist()
         shares = (encoding.weight / encoding.weight.sum()).tolist()
-        return [Task(HINGE, code, shares[code]) for code in positives], labels
+        is_alone = np.count_nonzero(encoding.weight) == 1
+        return [Task(HINGE, code, shares[code], is_alone) for code in positives], labels
 
     def _alpha(self, strength: float, total_weight: float) -> float:
         return 1 / strength / total_weight

@@ -63,10 +63,10 @@ class Predictor:
     def _look_up(self, rows: Rows) -> Floats:
         """Reads only the weights that the rows' entries meet."""
         (values, columns, indptr), coef = rows.stored(), self.coef
-        terms = _sparse_columns(coef, columns) if sp.issparse(coef) else coef[:, columns]
+        terms = _sparse_columns(coef, columns) if sp.issparse(coef) else coef.T[columns]
         filled = np.flatnonzero(np.diff(indptr))
         scores = np.zeros((rows.n_rows, len(self.intercept)))
-        scores[filled] = np.add.reduceat(terms * values, indptr[filled], axis=1).T
+        scores[filled] = np.add.reduceat(terms * values[:, None], indptr[filled])
         return scores + self.intercept
 
 
@@ -78,4 +78,4 @@ def _sparse_columns(coef: Any, columns: Array) -> Floats:
         if stop > start:
             at = start + np.searchsorted(coef.indices[start : stop - 1], columns)
             np.copyto(line, coef.data[at], where=coef.indices[at] == columns)
-    return out
+    return out.T

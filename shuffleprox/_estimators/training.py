@@ -10,6 +10,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 
+from shuffleprox._data.columns import weighted_columns
 from shuffleprox._data.prepare import drop_empty_columns, prepare
 from shuffleprox._estimators.layout import Layout, check_model_size
 from shuffleprox._estimators.monitor import Monitor
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 # With more rows * columns^2 than this, one call to BLAS may outlast a Ctrl-C.
 _LONG_CALL_FLOPS = 1e10
-_CONSTANT_TOL = 1e-4  # any will do
 
 
 class Training:
@@ -53,15 +53,11 @@ class Training:
             compress=self.settings.tol is not None,
         )
         self.tasks, self.classes = estimator._tasks(self.encoding)
-        self.fit_intercept = bool(estimator.fit_intercept)
-        if self.classes is not None and np.count_nonzero(self.encoding.weight) == 1:
-            # Only a constant, solved for, is sure never to predict the classes without weight.
-            self.fit_intercept, self.settings = True, self.settings._replace(tol=_CONSTANT_TOL)
         self.n_features = self.data.n_columns
         check_model_size(len(self.tasks), self.n_features)
         bounds = make_bounds(estimator, self.n_features)
         is_warm = start is not None and start.shape[1] == self.n_features
-        needed = [np.flatnonzero(start.any(axis=0))] if start is not None and is_warm else []
+        needed = [weighted_columns(start)] if start is not None and is_warm else []
         columns = drop_empty_columns(self.data, [bounds.excluding_zero, *needed])
         self.bounds = bounds.of_columns(columns)
         self.layout = Layout.of(columns, self.tasks, self.classes, estimator._is_flat())
@@ -86,7 +82,8 @@ class Training:
 
     def design(self, penalty: Penalty) -> Design:
         if self._design is None:
-            arguments = (self.data, self.fit_intercept, penalty, self.settings)
+            has_intercept = bool(self.estimator.fit_intercept or self.tasks[0].has_one_class)
+            arguments = (self.data, has_intercept, penalty, self.settings)
             (self._design,) = self.run([partial(make_design, *arguments)])
         return self._design
 

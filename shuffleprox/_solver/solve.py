@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
@@ -53,7 +55,9 @@ def solve_path(
         problem = Problem(design, task, penalty, scale)
         progress.passes = 0.0
         model = None if start is None else _admissible(problem, start)
-        if settings.tol is None:
+        if task.has_one_class:
+            result, converged, rank = _constant(problem, progress), True, None
+        elif settings.tol is None:
             result, converged, rank = _shuffle_alone(problem, settings, progress, model), True, None
         else:
             if model is None:
@@ -84,6 +88,15 @@ def _refine(
             break
         problem, model = problem._replace(scale=scale), result.model
     return result, converged, rounds.coordinates.rank
+
+
+def _constant(problem: Problem, progress: Progress) -> Certificate:
+    """It always has an intercept, as no other model is sure to predict the one class alone."""
+    weights = problem.penalty.clip(np.zeros(problem.n_columns))
+    result = evaluate(problem, np.append(weights, 2 * problem.task.positive_share - 1))
+    progress.spend(1)
+    progress.report("refine", result.model, result.objective, result.bound)
+    return result
 
 
 def _admissible(problem: Problem, start: Floats) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shuffleprox._data.blocks import Block
-from shuffleprox._data.columns import LEAST_COLUMNS, UsedColumns, mark_used
+from shuffleprox._data.columns import LEAST_COLUMNS, UsedColumns, mark_used, weighted_columns
 from shuffleprox._data.moments import Moments
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
@@ -109,8 +109,10 @@ class Stream:
         """Those that are `needed`, have a weight or have been used, unless they are most."""
         frame, columns = self.frame, UsedColumns(rows.n_columns)
         if rows.is_sparse and rows.n_columns >= LEAST_COLUMNS and frame.n_columns < rows.n_columns:
-            is_used = mark_used(rows) if coef is None else mark_used(rows) | coef.any(axis=0)
+            is_used = mark_used(rows)
             is_used[needed] = True
+            if coef is not None:
+                is_used[weighted_columns(coef)] = True
             if frame.kept is not None:
                 is_used[frame.kept] = True
             if 2 * np.count_nonzero(is_used) < rows.n_columns:
