@@ -1,13 +1,17 @@
 """Answers that share no code with the package: a plain loop, and Clarabel's LP and QP solver."""
 
 import math
+import tracemalloc
 from dataclasses import dataclass, replace
 
 import clarabel
+import joblib
 import numpy as np
 import scipy.sparse as sp
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
+
+_OPTIMA = {}
 
 
 @dataclass
@@ -77,7 +81,10 @@ class Case:
 
     def optimum(self, whiten=False):
         """The objective at Clarabel's solution, so never less than the true optimum."""
-        return self.objective(*self.solution(whiten), exactly=whiten)
+        key = joblib.hash((self, whiten))  # many tests repeat a case in each layout
+        if key not in _OPTIMA:
+            _OPTIMA[key] = self.objective(*self.solution(whiten), exactly=whiten)
+        return _OPTIMA[key]
 
     def solution(self, whiten=False, hint=None):
         """Clarabel's weights and intercept. Nearly collinear columns need `whiten`.
@@ -151,6 +158,15 @@ class Case:
                 iterates.append(np.r_[w, b])
         kept = {"last": 1, "suffix": len(orders[-1]), "average": t}[iterate]
         return np.mean(iterates[-kept:], axis=0)
+
+
+def peak_of(function):
+    """Its result, and the most bytes that it held."""
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def dense(X):

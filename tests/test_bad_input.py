@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_iris
@@ -137,3 +139,37 @@ def test_bad_data(estimator, arguments, cause):
 def test_bad_parameters(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
+
+
+DATES = pd.to_datetime(["2020-01-01", None, "2020-01-03"])
+
+
+@pytest.mark.parametrize("model", [ShuffleSVC(), ShuffleL1Regressor()])
+@pytest.mark.parametrize(
+    "targets", [DATES.to_numpy(), pd.Series(DATES), DATES - DATES[0], pl.Series(DATES.to_numpy())]
+)
+def test_a_missing_date_in_y(model, targets):
+    with pytest.raises(ValueError, match="y contains NaT"):
+        model.fit([[0], [1], [2]], targets)
+
+
+def test_a_missing_date_among_objects():
+    with pytest.raises(ValueError, match="y contains NaT"):
+        ShuffleSVC().fit([[0], [1], [2]], pd.Series(DATES.tz_localize("UTC")))
+    with pytest.raises(ValueError, match="NaT"):
+        ShuffleL1Regressor().fit([[0], [1]], np.array([1, np.datetime64("NaT", "D")], object))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("column", [list("abc"), DATES.to_numpy(), (DATES - DATES[0]).to_numpy()])
+def test_a_column_that_is_not_numeric_is_named(frame, column):
+    model = ShuffleL1Regressor().fit(frame({"age": [1, 2, 4], "region": [0, 1, 0]}), [1, 2, 3])
+    bad = frame({"age": [1, 2, 4], "region": column})
+    for call in (model.predict, lambda X: model.fit(X, [1, 2, 3])):
+        with pytest.raises(ValueError, match="Column 'region' of X is not numeric"):
+            call(bad)
+
+
+def test_a_column_without_a_name_is_numbered():
+    with pytest.raises(ValueError, match="Column 1 of X is not numeric"):
+        ShuffleL1Regressor().fit([[1, "a"], [2, "b"]], [1, 2])

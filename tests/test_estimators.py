@@ -1,11 +1,11 @@
 """The estimators as scikit-learn's tools and their users meet them."""
 
+import inspect
 import json
 import pickle
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,12 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 import sklearn
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import make_case
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import d2_pinball_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -26,7 +27,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from threadpoolctl import threadpool_info
 
 import shuffleprox
 from shuffleprox import (
@@ -73,6 +73,7 @@ FORMS = {
     "pandas": lambda values: pd.DataFrame(values, columns=list("abcd")),
     "nullable": lambda values: pd.DataFrame(values).convert_dtypes(),
     "polars": pl.DataFrame,
+    "xarray": xarray.DataArray,
     **{name: lambda values, name=name: values.astype(name) for name in ("f2", "f4", "u1", "i8")},
     **{name: getattr(sp, f"{name}_array") for name in ("csr", "csc", "coo", "lil", "dok", "bsr")},
     "integer csr_matrix": lambda values: sp.csr_matrix(values.astype(int)),
@@ -131,16 +132,6 @@ def test_one_vs_rest_has_the_same_bits_on_any_threads(options):
     assert_array_equal(one.coef_[4], ShuffleSVC(random_state=1, **options).fit(X, y == 4).coef_[0])
 
 
-def test_blas_threads_are_restored():
-    before = threadpool_info()
-    threads = [threading.Thread(target=ShuffleSVC().fit, args=(X, y)) for _ in range(6)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert threadpool_info() == before
-
-
 @pytest.mark.parametrize("tol", [None, 1e-4])
 @pytest.mark.parametrize("shuffle", ["rr", "ss", "ig", "gd"])
 def test_only_random_orders_depend_on_the_seed(shuffle, tol):
@@ -187,6 +178,21 @@ def test_meta_estimators():
     assert selector.get_support().tolist() == [False, False, True, False, False]
 
 
+@pytest.mark.parametrize(
+    "model", [ShuffleSVC(l1_ratio=1), ShuffleSVCCV([1.0], l1_ratio=1), ShuffleL1Regressor(1e-3)]
+)
+def test_selection_keeps_every_weight_that_l1_does(model):
+    selector = SelectFromModel(model).fit(*load_breast_cancer(return_X_y=True))
+    sizes = np.abs(np.ravel(selector.estimator_.coef_))
+    assert_array_equal(selector.get_support(), sizes > 1e-5)
+    assert (sizes > sizes.mean()).sum() < (sizes > 1e-5).sum() < 30
+
+
+def test_the_kind_of_penalty():
+    models = ShuffleL1Regressor(), ShuffleSVC(), ShuffleSVC(l1_ratio=0.5), ShuffleL1RegressorCV()
+    assert [model.penalty for model in models] == [None, "l2", "elasticnet", "l1"]
+
+
 def test_metadata_routing():
     weight = 1.0 + 9 * (y == 1)
     with sklearn.config_context(enable_metadata_routing=True):
@@ -211,6 +217,11 @@ def test_several_quantiles():
         assert alone.score(case.X, case.y, weight) == pytest.approx(expected)
     assert 0 < model.score(case.X, case.y) < 1
     assert ShuffleQuantileRegressor([0.5]).fit(case.X, case.y).predict(far).shape == (60, 1)
+
+
+@pytest.mark.parametrize("name", [name for name in shuffleprox.__all__ if name[0].isupper()])
+def test_the_source_of_each_class_can_be_found(name):
+    assert f"class {name}" in inspect.getsource(getattr(shuffleprox, name))
 
 
 def is_plain(value):

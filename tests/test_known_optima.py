@@ -10,7 +10,8 @@ from oracles import Case
 
 FOLDER = os.environ.get("SHUFFLEPROX_DATA")
 PROBLEMS = runpy.run_path(str(Path(FOLDER, "problems.py")))["problems"]() if FOLDER else []
-TALL_LAD = [f"lad-{name}-raw" for name in ("flights", "diamonds", "casp", "kc_house", "california")]
+TABLES = ("flights", "flights_onehot", "diamonds", "casp", "kc_house", "california")
+TALL_LAD = [f"lad-{name}-raw" for name in TABLES]
 TALL_SVM = ["svm-credit_default-raw", "svm-shuttle-raw", "svm-a9a-raw"]
 
 

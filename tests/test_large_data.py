@@ -1,12 +1,13 @@
 """A large X is never copied, in memory or mapped."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from oracles import peak_of
 
 from shuffleprox import ShuffleL1Regressor, ShuffleSVC
+from shuffleprox._data import blocks
 
 N_ROWS = 280_000
 
@@ -27,14 +28,6 @@ def data(tmp_path_factory):
         "float32": wide,
         "csr": sp.csr_array(X),
     }
-
-
-def peak_of(function):
-    tracemalloc.start()
-    try:
-        return function(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("form", ["array", "mapped", "float32", "csr"])
@@ -76,8 +69,23 @@ def test_wide_sparse_data_are_not_copied(model):
     assert peak <= 0.2 * 12 * X.nnz + 400 * d + 32 * n**2
 
 
-def test_a_memory_map_reaches_the_same_optimum(data):
+@pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 2}])
+def test_a_memory_map_gives_the_same_model(data, options):
     y, forms = data
-    mapped, array = (ShuffleL1Regressor().fit(forms[form], y) for form in ("mapped", "array"))
-    assert mapped.objective_ == pytest.approx(np.abs(y - mapped.predict(forms["array"])).mean())
-    assert mapped.objective_ == pytest.approx(array.objective_, rel=1e-6)
+    mapped, array = (
+        ShuffleSVC(random_state=0, **options).fit(forms[form], y > 0)
+        for form in ("mapped", "array")
+    )
+    assert_array_equal(mapped.coef_, array.coef_)
+
+
+@pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 2}])
+def test_a_sorted_file_beyond_memory_gives_as_good_a_model(data, options, monkeypatch):
+    y, forms = data
+    model = ShuffleSVC(random_state=0, **options)
+    expected = model.fit(forms["array"], y > 0).objective_
+    monkeypatch.setattr(blocks, "total_memory", lambda: 1e8)
+    monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 2**18)
+    _, peak = peak_of(lambda: model.fit(forms["mapped"], y > 0))
+    assert peak <= 0.2 * forms["array"].nbytes + 40 * N_ROWS
+    assert model.objective_ == pytest.approx(expected, rel=2e-3)

@@ -6,10 +6,13 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import make_case
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.datasets import load_wine
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.metrics import get_scorer, roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
+from sklearn.pipeline import make_pipeline
 
 from shuffleprox import (
     ShuffleL1Regressor,
@@ -112,3 +115,95 @@ def test_bad_grids(values):
         ShuffleSVCCV(values).fit(case.X, case.y)
     with pytest.raises(ValueError, match="'values' parameter"):
         regularization_path(ShuffleSVC(), case.X, case.y, values)
+
+
+def mixed_units(loss, seed):
+    """The columns that matter are a billion times smaller than the largest."""
+    case = make_case(loss, 900, 6, seed)
+    noise = np.random.default_rng(seed).normal(size=(900, 2))
+    return np.c_[case.X * np.logspace(-3, 0, 6), 1e6 * noise], case.y
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize(
+    ("search", "free", "loss"),
+    [
+        (ShuffleSVCCV(cv=3), ShuffleSVC(1e9), "hinge"),
+        (ShuffleL1RegressorCV(cv=3), ShuffleL1Regressor(), "absolute"),
+        (ShuffleQuantileRegressorCV(0.9, cv=3), ShuffleQuantileRegressor(0.9), "pinball"),
+    ],
+)
+def test_the_grid_runs_from_the_constant_to_no_penalty(search, free, loss, l1_ratio, seed):
+    X, y = mixed_units(loss, seed)
+    search = clone(search).set_params(l1_ratio=l1_ratio).fit(X[:600], y[:600])
+    free.fit(X[:600], y[:600])
+    assert search.score(X[600:], y[600:]) > free.score(X[600:], y[600:]) - 0.02
+    grid = search.Cs_ if loss == "hinge" else search.alphas_
+    assert np.abs(np.diff(np.log10(grid))).max() <= 0.5
+    plain = clone(free).set_params(l1_ratio=l1_ratio)
+    first, last = regularization_path(plain, X[:600], y[:600], grid[[0, -1]]).coefs * X.std(axis=0)
+    assert np.abs(first).max() < 0.1 * y.std()
+    assert_allclose(last, free.coef_ * X.std(axis=0), rtol=0.05, atol=0.05)
+
+
+def test_the_grid_sees_a_difference_of_columns_and_past_a_fill_value():
+    case = make_case("absolute", 400, 1)
+    start = np.random.default_rng(1).uniform(0, 1e7, (400, 1))
+    X = np.c_[start, start + case.X]
+    assert ShuffleL1RegressorCV(cv=2).fit(X, case.y + 9 * case.X[:, 0]).coef_[1] > 8
+    X, y = case.X.copy(), case.X[:, 0] > 0
+    X[0], y[0] = 1e12, True
+    assert ShuffleSVCCV(cv=2).fit(X, y).score(X, y) > 0.97
+
+
+@pytest.mark.parametrize("weight", [None, np.arange(30) % 3])
+@pytest.mark.parametrize("search", [ShuffleQuantileRegressorCV, ShuffleL1RegressorCV])
+def test_leaving_one_out(search, weight):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    model = search(alphas=4, cv=LeaveOneOut()).fit(
+        X, X[:, :2] @ [2, -1] + X[:, 2] ** 3 / 50, weight
+    )
+    assert_allclose(model.coef_[:2], [2, -1], atol=0.2)
+
+
+def test_a_scorer_that_takes_no_weights():
+    case = make_case("absolute")
+    for scoring in ("neg_max_error", lambda model, X, y: model.score(X, y)):
+        with pytest.warns(UserWarning, match="does not support sample_weight"):
+            model = ShuffleL1RegressorCV(2, scoring=scoring).fit(case.X, case.y, np.arange(200))
+        assert model.alpha_ == model.alphas_[1]
+
+
+def test_score_follows_scoring():
+    case, weight = make_case("hinge"), np.arange(200)
+    model = ShuffleSVCCV(2, scoring="roc_auc").fit(case.X, case.y)
+    expected = roc_auc_score(case.y, model.decision_function(case.X), sample_weight=weight)
+    assert model.score(case.X, case.y, weight) == expected
+    model = ShuffleSVCCV(2, scoring=lambda model, X, y: -model.score(X, y)).fit(case.X, case.y)
+    assert model.score(case.X, case.y) == -np.mean(model.predict(case.X) == case.y)
+
+
+def test_metadata_reaches_the_splitter_and_the_scorer():
+    case, groups, weight = make_case("absolute"), np.arange(200) % 7, np.arange(1.0, 201)
+    options = {"alphas": 2, "cv": GroupKFold(3), "scoring": "r2"}
+    expected = ShuffleL1RegressorCV(**options).fit(case.X, case.y, weight, groups)
+    with config_context(enable_metadata_routing=True):
+        with pytest.raises(UnsetMetadataPassedError):
+            ShuffleL1RegressorCV(**options).fit(case.X, case.y, weight, groups)
+        options["scoring"] = get_scorer("r2").set_score_request(sample_weight="held_weight")
+        model = ShuffleL1RegressorCV(**options).set_fit_request(sample_weight=True)
+        metadata = {"groups": groups, "sample_weight": weight, "held_weight": weight}
+        make_pipeline(model).fit(case.X, case.y, **metadata)
+        score = model.score(case.X, case.y, held_weight=weight)
+    assert_array_equal(model.scores_, expected.scores_)
+    assert score == expected.score(case.X, case.y, weight)
+    with pytest.raises(TypeError, match="held_weight"):
+        expected.fit(case.X, case.y, held_weight=weight)
+
+
+def test_threads_see_the_callers_configuration():
+    case = make_case("hinge")
+    with config_context(working_memory=77):
+        model = ShuffleSVCCV(2, n_jobs=2, scoring=lambda *_: get_config()["working_memory"])
+        assert (model.fit(case.X, case.y).scores_ == 77).all()

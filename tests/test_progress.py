@@ -6,10 +6,12 @@ import signal
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import make_case
-from sklearn.callback import FitCallback, ProgressBar
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.datasets import load_wine
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
 
 from shuffleprox import ConvergenceDisplay, ShuffleSVC, ShuffleSVCCV
@@ -66,6 +68,32 @@ def test_stopping_reaches_every_class(options):
 def test_progress_bar(model, capsys):
     model.set_callbacks(ProgressBar()).fit(X, y)
     assert "100%" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(sklearn.__version__.startswith("1.9."), reason="validation data came in 1.10")
+@pytest.mark.parametrize("model", [ShuffleSVC(), ShuffleSVC(n_jobs=2), ShuffleSVCCV(2)])
+def test_scores_on_validation_data(model):
+    monitor = ScoringMonitor(scoring_val="accuracy")
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.set_callbacks(monitor).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
+    scores = [entry["accuracy"] for entry in monitor.get_logs(select="most_recent").val_scores]
+    assert len(scores) > 3
+    assert model.score(X[1::2], y[1::2]) in scores
+
+
+def test_callbacks_get_the_weights():
+    seen, weight = [], np.arange(len(y))
+
+    def metric(y, predictions, sample_weight=None):
+        seen.append(sample_weight)
+        return 0.0
+
+    name = "scoring" if sklearn.__version__.startswith("1.9.") else "scoring_train"
+    ShuffleSVC().set_callbacks(ScoringMonitor(**{name: {"a": make_scorer(metric)}})).fit(
+        X, y, weight
+    )
+    assert len(seen) > 3
+    assert all(each is weight for each in seen)
 
 
 def test_verbose(capsys):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import make_case
+from oracles import make_case, random_case
 
 from shuffleprox import ShuffleQuantileRegressor, ShuffleSVC
 
@@ -132,3 +132,91 @@ def test_several_quantiles():
     case = raw_case("pinball")
     model = stream(ShuffleQuantileRegressor([0.1, 0.9], random_state=0), case, 5)
     assert_allclose((case.y[:, None] < model.predict(case.X)).mean(axis=0), [0.1, 0.9], atol=0.04)
+
+
+def one_pass(model, X, y, size, weight=None, **options):
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        weights = None if weight is None else weight[rows]
+        model.partial_fit(X[rows], y[rows], sample_weight=weights, **options)
+    return model
+
+
+def gaussian(loss, n, d=5, **fields):
+    case = make_case(loss, n, d, **fields)
+    y = case.X.sum(axis=1) / case.X.sum(axis=1).std() + np.random.default_rng(1).normal(size=n)
+    return case.but(y=np.sign(y) if loss == "hinge" else y)
+
+
+def excess_of_a_pass(case, fed, size, layout=np.asarray):
+    options = {"classes": [-1, 1]} if case.loss == "hinge" else {}
+    model = one_pass(case.estimator(), layout(fed.X), fed.y, size, fed.weight, **options)
+    return excess(model, case)
+
+
+@pytest.mark.parametrize(("d", "quantile"), [(1, 0.001), (5, 0.999), (50, 0.005), (150, 0.99)])
+def test_extreme_quantiles(d, quantile):
+    case = gaussian("pinball", 40_000, d, quantile=quantile)
+    assert excess_of_a_pass(case, case, 400) < 0.25
+
+
+def test_rare_columns_whose_first_values_are_small():
+    case = gaussian("pinball", 20_000, 300, density=0.03, quantile=0.5)
+    assert excess_of_a_pass(case, case, 200, sp.csr_array) < 0.05
+
+
+@pytest.mark.parametrize(("n", "size"), [(1200, 1), (8000, 200), (8000, 8000)])
+@pytest.mark.parametrize("at", [0.0, 0.5])
+@pytest.mark.parametrize(
+    ("loss", "outlier"),
+    [("absolute", "target"), ("absolute", "cell"), ("pinball", "both"), ("hinge", "row")],
+)
+def test_one_outlier(loss, outlier, at, n, size):
+    case, row = gaussian(loss, n), int(at * n)
+    fed = case.but(X=case.X.copy(), y=case.y.copy())
+    if outlier in ("target", "both"):
+        fed.y[row] = 1e9
+    if outlier != "target":
+        fed.X[row, 4 if outlier == "cell" else slice(None)] = 99_999 if outlier == "cell" else -1e30
+    assert excess_of_a_pass(case, fed, size) < 30 / n + 0.01
+
+
+@pytest.mark.parametrize("loss", ["hinge", "absolute", "pinball"])
+@pytest.mark.parametrize("weights", ["lognormal", "rare", "one huge"])
+def test_heavy_weights(loss, weights):
+    case = gaussian(loss, 30_000, quantile=0.9)
+    weight = {
+        "lognormal": np.random.default_rng(2).lognormal(0, 2, 30_000),
+        "rare": np.where(
+            case.X[:, 0] * case.y < np.quantile(case.X[:, 0] * case.y, 0.01), 100.0, 1
+        ),
+        "one huge": np.where(np.arange(30_000) == 0, 1e9, 1),
+    }[weights]
+    fed = case.but(weight=weight)
+    assert excess_of_a_pass(case if weights == "one huge" else fed, fed, 200) < 0.06
+
+
+@pytest.mark.parametrize("loss", ["hinge", "pinball"])
+@pytest.mark.parametrize("drift", ["slopes", "level", "units of y", "units of x"])
+def test_drift(loss, drift):
+    case, early = gaussian(loss, 20_000), slice(6000)
+    fed = case.but(X=case.X.copy(), y=case.y.copy())
+    if drift == "units of x":
+        fed.X[early, 0] *= 1e-9 if loss == "pinball" else 1e-3
+    else:
+        y = {"slopes": -case.y, "level": case.y - 1000, "units of y": 100 * case.y}[drift][early]
+        fed.y[early] = np.sign(y) if loss == "hinge" else y
+    assert excess_of_a_pass(case, fed, 100) < 0.03
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_stream_runs_away(seed):
+    rng, case = np.random.default_rng(seed), random_case(seed, 1500, 30)
+    case.quantile, case.weight = rng.choice([0.001, 0.3, 0.999]), None
+    model = case.estimator(shuffle=rng.choice(["rr", "ss", "ig", "gd"]))
+    options = {"classes": [-1, 1]} if case.loss == "hinge" else {}
+    one_pass(model, case.X, case.y, rng.choice([5, 64, 999]), **options)
+    low, high = case.limits()
+    start = case.X @ np.clip(0.0, low, high)
+    scores = case.X @ np.ravel(model.coef_) + model.intercept_
+    assert np.median(np.abs(scores)) < 10 * (np.abs(case.y).max() + np.abs(start).max())

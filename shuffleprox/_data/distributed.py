@@ -28,7 +28,8 @@ _DRIVER_BYTES = 64e6
 _FAN_IN = 16
 _CHANGED = (
     "The rows of X and y differ from one computation to the next: either the data change, or X and "
-    "y cannot be aligned. Pass columns of one Dask frame, not arrays made from them, or persist() it first."
+    "y cannot be aligned. Pass columns of one Dask frame, not arrays made from them, or "
+    "persist() it first."
 )
 
 

@@ -15,9 +15,12 @@ from shuffleprox._typing import Indices
 GROUP_SIZE = 16  # blocks; the pieces to move grow with its square
 
 
-def make_groups(n_blocks: int, seed: int) -> list[range]:
+def make_groups(n_blocks: int, seed: int) -> list[Indices]:
+    """Blocks go to the groups back and forth, so that no group lies earlier than another."""
     n_groups = math.ceil(n_blocks / GROUP_SIZE)
-    return [range(first, n_blocks, n_groups) for first in permutation(n_groups, seed)]
+    turn, place = np.divmod(np.arange(n_blocks), n_groups)
+    groups = np.where(turn % 2, n_groups - 1 - place, place)
+    return [np.flatnonzero(groups == group) for group in permutation(n_groups, seed)]
 
 
 def deal(n_rows: int, n_hands: int, seed: int, start: int) -> list[Indices]:

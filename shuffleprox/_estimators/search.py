@@ -119,7 +119,13 @@ class SearchModel(ShuffleModel):
         if self.scoring is None:
             return self._score(X, y, sample_weight)
         metadata = self._scorer_metadata(sample_weight, routed)
-        return float(check_scoring(self, self.scoring)(self, X, y, **metadata))
+        return float(check_scoring(self, self.scoring)(self._for_a_scorer(), X, y, **metadata))
+
+    def _for_a_scorer(self) -> Self:
+        """A scorer that calls `score` must get the plain estimator's, and not itself again."""
+        model = copy.copy(self)
+        model.scoring = None
+        return model
 
     def get_metadata_routing(self) -> MetadataRouter:
         router = super().get_metadata_routing()
@@ -193,9 +199,8 @@ class SearchModel(ShuffleModel):
         train: Array,
         test: Array,
     ) -> Fold:
-        model = copy.copy(self)
-        # A scorer that calls `score` must get the plain estimator's, and not itself again.
-        model.n_jobs, model.random_state, model.scoring = None, whole.settings.seed, None
+        model = self._for_a_scorer()
+        model.n_jobs, model.random_state = None, whole.settings.seed
         model.__dict__.pop("feature_names_in_", None)
         training = Training(model, *sample.take(train)[:3], whole.cancelled)
         layout, held = training.layout, sample.take(test)

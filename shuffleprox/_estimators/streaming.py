@@ -31,7 +31,9 @@ class StreamingModel(ShuffleModel):
 
     def _after_sparsify(self) -> None:
         if hasattr(self, "_stream_state"):
-            self._keep_stream(self._stream().lightened(), self._label_states)
+            stream = self._stream()
+            stream.lighten(self.coef_.indices)
+            self._keep_stream(stream, self._label_states)
 
     def _stream(self) -> Stream:
         return Stream(getattr(self, "_stream_state", None), getattr(self, "_stream_frame", None))

@@ -7,17 +7,19 @@ import numpy as np
 from shuffleprox._data.blocks import Block
 from shuffleprox._data.columns import UsedColumns
 from shuffleprox._data.moments import Moments, check_magnitude, measure
+from shuffleprox._data.packing import pack, unpack
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.design import Columns
 from shuffleprox._solver.running_scale import FIRST_ROWS
 from shuffleprox._solver.shuffling import Geometry
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Floats, Indices
 
 _WINDOW_SHARE = 0.25  # of the rows so far, after which a frame is made anew
 _USUAL_NORMS = 10.0  # times the mean squared norm: no row within it is far
 _MOST_FALL = 100.0  # a column whose variance falls further had an outlier, or has changed
 _ENOUGH_ENTRIES = 8  # fewer may all be small by chance
+_EXACT_COLUMNS = 256  # so few moments add little to a pickle
 _HUGE = 1e300  # stands for a norm that overflowed
 _ROWS_TO_WHITEN = 2  # a column; fewer make some directions seem far narrower than they are
 
@@ -58,13 +60,25 @@ class RunningFrame:
     def __init__(self, state: dict[str, Any] | None, made: tuple[Geometry, Choices] | None) -> None:
         state = state or {"kept": None, "past": None, "window": None, "penalty": None}
         self.kept, self.penalty, self.made = state["kept"], state["penalty"], made
-        self.past, self.window = (
-            state[key] and Moments(**state[key]) for key in ("past", "window")
-        )
+        self.past, self.window = (state[key] and unpack(state[key]) for key in ("past", "window"))
 
-    def state(self) -> dict[str, Any]:
-        past, window = (each and vars(each).copy() for each in (self.past, self.window))
-        return {"kept": self.kept, "past": past, "window": window, "penalty": self.penalty}
+    def state(self, is_lean: bool = False) -> dict[str, Any]:
+        """A lean one has rounded moments, if there are many."""
+        is_rounded = is_lean and self.n_columns > _EXACT_COLUMNS
+        past, window = (each and pack(each, is_rounded) for each in (self.past, self.window))
+        kept = self.kept
+        if kept is not None:
+            kept = kept.astype(np.min_scalar_type(kept[-1]), copy=False)
+        return {"kept": kept, "past": past, "window": window, "penalty": self.penalty}
+
+    def forget_all_but(self, columns: Indices) -> None:
+        """The others then count as having held only zeros."""
+        if self.n_columns > _EXACT_COLUMNS:
+            known = np.arange(self.n_columns) if self.kept is None else self.kept
+            at = np.union1d(np.flatnonzero(np.isin(known, columns)), [0])
+            seen = self.past if self.window is None else self.past + self.window
+            self.past = Moments(seen.weight, seen.mean[at], seen.scatter[at])
+            self.kept, self.window, self.made = known[at], None, None
 
     @property
     def n_rows(self) -> float:

@@ -36,8 +36,6 @@ from shuffleprox._typing import Array, Floats, Indices
 _PASSES_OF_A_FIT = 20
 _ROWS_A_BATCH = 2000  # turns those passes into steps of gd
 _PIECE_ENTRIES = 2**20  # of a batch are copied at a time
-# The columns' moments stay with a fitted model only if they are small beside it, or small outright.
-_KEPT_COLUMNS, _KEPT_SHARE = 2048, 1 / 16
 
 
 class Course(NamedTuple):
@@ -69,12 +67,11 @@ class Stream:
     ) -> "Stream":
         stream, n_rows = cls(None), design.data.n_weighted
         moments, frame = design.columns.moments, stream.frame
-        if columns.size <= max(_KEPT_COLUMNS, _KEPT_SHARE * len(units) * columns.n_all):
-            frame.past = Moments(n_rows, moments.mean, n_rows * moments.variance())
-            frame.kept = columns.kept
+        frame.past = Moments(n_rows, moments.mean, n_rows * moments.variance())
+        frame.kept = columns.kept
         weight_rms = design.weight_rms * weight / (design.data.n_rows * n_rows) ** 0.5
         stream.state.update(
-            frame=frame.state(),
+            frame=frame.state(is_lean=True),
             scale=vars(RunningScale.after_fit(scale, units, weight_rms)),
             weight=weight,
             n_weighted=n_rows,
@@ -97,11 +94,10 @@ class Stream:
         )
         return stream
 
-    def lightened(self) -> "Stream":
-        """Without the moments of many columns, which later batches then measure anew."""
-        if self.frame.n_columns <= _KEPT_COLUMNS:
-            return self
-        return Stream(self.state | {"frame": None})
+    def lighten(self, columns: Indices) -> None:
+        """Keep the state of little more than those columns."""
+        self.frame.forget_all_but(columns)
+        self.state["frame"] = self.frame.state(is_lean=True)
 
     def choose_columns(
         self, rows: Rows, needed: Indices | slice, coef: Floats | None
@@ -146,6 +142,8 @@ class Stream:
         scale = RunningScale(**state["scale"] or {"units": np.ones(len(tasks))})
         if tasks[0].loss.one_sided:
             scale.units = np.ones(len(tasks))
+            if np.shape(scale.wild) != scale.units.shape:  # a class has gained or lacks weight
+                scale.wild = 0.0
         for piece in self._pieces(block, weighted, course):
             weight = np.ones(len(piece.y)) if piece.weight is None else piece.weight
             self._learn_piece(piece, weight * (batch_weight / rows.n_rows), models, scale, course)
