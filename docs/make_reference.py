@@ -8,7 +8,17 @@ from typing import Any
 
 import shuffleprox
 
-METHODS = ("fit", "partial_fit", "predict", "decision_function", "score", "plot", "from_estimator")
+METHODS = (
+    "fit",
+    "partial_fit",
+    "predict",
+    "decision_function",
+    "score",
+    "sparsify",
+    "densify",
+    "plot",
+    "from_estimator",
+)
 LISTS = ("Parameters", "Attributes", "Returns")
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from shuffleprox._data.columns import UsedColumns
 from shuffleprox._data.memory import total_memory
-from shuffleprox._data.mixing import deal, make_groups
 from shuffleprox._data.rows import Rows
+from shuffleprox._orders import permutation
 from shuffleprox._typing import Array, Floats, Indices
 
 Result = TypeVar("Result")
@@ -24,6 +24,7 @@ _COPY_SHARE = 0.1
 # A block is a few hundredths of a second of work, so that Ctrl-C is seen in time.
 _BLOCK_ENTRIES = 2**22
 _BLOCK_ROWS = 2**18
+_RUNS = 256  # in a cross-section: each is still long enough for a disk to read quickly
 # A mapped file up to this share of the memory stays in the system's cache, and is as good as held.
 _CACHED_SHARE = 0.5
 
@@ -112,7 +113,7 @@ class Dataset(ABC):
     ) -> Result:
         """Apply `value = function(block, value, *args)` to one block after another.
 
-        With a seed, the rows are first dealt at random into new blocks; see mixing.py.
+        With a seed, they are new blocks in a random order, each drawn from all over the data.
         """
 
     @abstractmethod
@@ -168,18 +169,19 @@ class LocalDataset(Dataset):
     def chain(
         self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
-        for block in self.blocks if seed is None else self._hands(seed):
+        for block in self.blocks if seed is None else self._cross_sections(seed):
             value = function(block, value, *args)
         return value
 
-    def _hands(self, seed: int) -> Iterator[Block]:
-        for group in make_groups(len(self.blocks), seed):
-            blocks = [self.blocks[k] for k in group]
-            dealt = [deal(len(block.y), len(group), seed, block.start) for block in blocks]
-            for k, hand in zip(group, zip(*dealt, strict=True), strict=True):
-                yield replace(
-                    Block.stack(list(map(Block.take, blocks, hand))), start=self.starts[k]
-                )
+    def _cross_sections(self, seed: int) -> Iterator[Block]:
+        """Each is a block's worth of short runs of rows, from all over the file."""
+        assert self.whole is not None
+        n_sections = len(self.blocks)
+        run = max(self.n_rows // (n_sections * _RUNS), 1)
+        for section in permutation(n_sections, seed):
+            firsts = np.arange(section * run, self.n_rows, n_sections * run)
+            chosen = (firsts[:, None] + np.arange(run)).ravel()
+            yield replace(self.whole.take(chosen[chosen < self.n_rows]), start=self.starts[section])
 
 
 def _is_mapped(array: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Random orders of rows that cannot all be at hand at once.
+"""Random orders of rows that lie in blocks on a cluster.
 
 The rows of a group of blocks are dealt at random into as many hands, and each hand is then
 shuffled. That is a uniform permutation of the group. Each group spans the data evenly, so sorted
