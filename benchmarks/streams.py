@@ -43,7 +43,9 @@ def families() -> Iterator[tuple[str, list[Case]]]:
     yield "500 columns", [Case(q, 500, is_sparse=s) for q in (*kinds, 0.01) for s in (False, True)]
     sizes = product((None, 0.01, 0.5, 0.99), (2, 20), (1, 7, 20_000))
     yield "Batches of 1, 7 and all", [Case(*each, n_rows=20_000) for each in sizes]
-    noises = product((0.05, 0.5, 0.99), ("cauchy", "skewed", "faint", "zeros"))
+    noises = product(
+        (0.05, 0.5, 0.99), ("cauchy", "skewed", "faint", "zeros", "wild", "group", "few")
+    )
     yield "Other noise", [Case(q, 10, noise=noise) for q, noise in noises]
     for name, troubles, times in (
         ("One outlier", ("target", "cell", "row", "row and target"), (0.0, 0.2, 0.99)),
@@ -64,9 +66,13 @@ def make_rows(case: Case, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
     noise = {
         "cauchy": rng.standard_cauchy(n),
         "skewed": rng.lognormal(size=n) * (1 + np.abs(X[:, 0])),
+        "wild": rng.lognormal(0, 2, n) * np.exp(X[:, 0] / 2),
         "faint": 1e-3 * rng.normal(size=n),
     }.get(case.noise, rng.normal(size=n))
     y = np.maximum(signal + noise - 1, 0) if case.noise == "zeros" else signal + noise
+    if case.noise in ("group", "few"):  # whose targets are on another scale
+        X[:, 0] = rng.random(n) < (0.3 if case.noise == "group" else 0.08)
+        y += 1000 * X[:, 0] * (1 + 0.1 * rng.normal(size=n))
     return X if case.is_sparse else (X + 3) * np.logspace(0, 4, d), y
 
 

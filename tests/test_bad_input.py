@@ -151,6 +151,8 @@ DATES = pd.to_datetime(["2020-01-01", None, "2020-01-03"])
 def test_a_missing_date_in_y(model, targets):
     with pytest.raises(ValueError, match="y contains NaT"):
         model.fit([[0], [1], [2]], targets)
+    with pytest.raises(ValueError, match="y contains NaT"):
+        model.fit([[0], [1], [2]], [0, 1, 1]).score([[0], [1], [2]], targets)
 
 
 def test_a_missing_date_among_objects():

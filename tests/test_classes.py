@@ -30,6 +30,8 @@ def test_one_of_two_classes(label, options):
     assert model.classes_.tolist() == [False, True]
     assert (model.predict(FAR[:, :4]) == label).all()
     assert model.objective_ == 0
+    model = ShuffleSVC(**options).partial_fit(X, y == 1, [False, True], (y == 1) == label)
+    assert (model.predict(FAR[:, :4]) == label).all()
 
 
 @pytest.mark.parametrize("weighted", [[1, 8], [0, 3, 5, 9]])

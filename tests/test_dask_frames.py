@@ -11,7 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import accuracy_score
 
-from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
+from shuffleprox import (
+    ShuffleL1Regressor,
+    ShuffleL1RegressorCV,
+    ShuffleQuantileRegressor,
+    ShuffleSVC,
+)
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(rng.normal(size=(900, 9)), columns=list("abcdefghi"))
@@ -69,6 +74,8 @@ def test_targets_computed_apart_are_refused(name):
     for call in (model.score, model.fit):
         with pytest.raises(ValueError, match="cannot be aligned"):
             call(frame[COLUMNS], frame.y.compute().to_numpy())
+        with pytest.raises(ValueError, match="cannot be aligned"):
+            call(frame[COLUMNS].compute(), frame.y)
 
 
 @pytest.mark.parametrize("name", ["set_index", "sort_values", "merge"])
@@ -132,6 +139,16 @@ def test_algorithm_1_is_as_good_on_sorted_blocks(n_blocks, shuffle):
     assert model.objective_ == pytest.approx(expected, rel=3e-3)
 
 
-def test_a_stream_refuses_dask():
+def test_slices_of_a_frame_and_a_lazy_y_in_a_fixed_order():
+    frame, rows = lazy().loc[100:700], FRAME.loc[100:700]
+    model = ShuffleL1Regressor().fit(rows[COLUMNS], frame.y, frame.w)
+    assert_allclose(model.coef_, [2, -1], atol=0.03)
+    assert_allclose(model.predict(frame[COLUMNS]).compute(), model.predict(rows[COLUMNS]))
+
+
+def test_what_needs_rows_in_memory_says_so():
+    search = ShuffleL1RegressorCV(2, scoring="r2").fit(FRAME[COLUMNS], FRAME.y)
+    with pytest.raises(TypeError, match="does not take Dask"):
+        search.score(lazy()[COLUMNS], lazy().y)
     with pytest.raises(TypeError, match="in memory"):
         ShuffleL1Regressor().partial_fit(lazy()[COLUMNS], lazy().y)

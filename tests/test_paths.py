@@ -9,9 +9,8 @@ from oracles import make_case
 from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.datasets import load_wine
-from sklearn.exceptions import UnsetMetadataPassedError
-from sklearn.metrics import get_scorer, roc_auc_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
+from sklearn.metrics import get_scorer, make_scorer, roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 
 from shuffleprox import (
@@ -189,8 +188,6 @@ def test_metadata_reaches_the_splitter_and_the_scorer():
     options = {"alphas": 2, "cv": GroupKFold(3), "scoring": "r2"}
     expected = ShuffleL1RegressorCV(**options).fit(case.X, case.y, weight, groups)
     with config_context(enable_metadata_routing=True):
-        with pytest.raises(UnsetMetadataPassedError):
-            ShuffleL1RegressorCV(**options).fit(case.X, case.y, weight, groups)
         options["scoring"] = get_scorer("r2").set_score_request(sample_weight="held_weight")
         model = ShuffleL1RegressorCV(**options).set_fit_request(sample_weight=True)
         metadata = {"groups": groups, "sample_weight": weight, "held_weight": weight}
@@ -200,6 +197,28 @@ def test_metadata_reaches_the_splitter_and_the_scorer():
     assert score == expected.score(case.X, case.y, weight)
     with pytest.raises(TypeError, match="held_weight"):
         expected.fit(case.X, case.y, held_weight=weight)
+
+
+def test_metadata_keeps_its_kind():
+    case, seen = make_case("absolute", 20), []
+    metadata = {"table": pd.DataFrame({"c": range(20)}), "ragged": [[0] * k for k in range(20)]}
+
+    def metric(y, predictions, table=None, ragged=None):
+        seen.append((table.c.tolist(), list(map(len, ragged))))
+        return 0.0
+
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(metric).set_score_request(table=True, ragged=True)
+        ShuffleL1RegressorCV(1, cv=2, scoring=scorer).fit(case.X, case.y, **metadata)
+    assert seen == [(list(rows), list(rows)) for rows in (range(10), range(10, 20))]
+
+
+def test_errors_name_the_fold_and_the_scoring():
+    case = make_case("hinge")
+    with pytest.raises(ValueError, match=r"one fold.*one class"):
+        ShuffleSVCCV(2, cv=KFold(2)).fit(case.X, np.arange(200) > 150)
+    with pytest.raises(ValueError, match="'scoring' parameter"):
+        ShuffleSVCCV(2, scoring=["accuracy", "f1"]).fit(case.X, case.y)
 
 
 def test_threads_see_the_callers_configuration():

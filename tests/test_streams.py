@@ -209,6 +209,20 @@ def test_drift(loss, drift):
     assert excess_of_a_pass(case, fed, 100) < 0.03
 
 
+@pytest.mark.parametrize("quantile", [0.5, 0.95])
+def test_a_group_whose_targets_are_on_another_scale(quantile):
+    case = gaussian("pinball", 40_000, 3, quantile=quantile)
+    case.X[:, 0] = case.X[:, 0] > 0.5
+    case.y = 1e-3 * case.y + case.X[:, 0] * (100 + 10 * case.y)
+    assert excess_of_a_pass(case, case, 200) < 0.1
+
+
+def test_bounds_that_hold_the_model_far_from_y():
+    case = gaussian("pinball", 20_000, bounds=(0.5, np.inf))
+    case.X = (case.X + 5) * np.logspace(0, 4, 5)
+    assert excess_of_a_pass(case, case, 200) < 0.02
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_no_stream_runs_away(seed):
     rng, case = np.random.default_rng(seed), random_case(seed, 1500, 30)

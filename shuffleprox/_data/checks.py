@@ -77,6 +77,15 @@ def _refuse_masked(values: Any, name: str) -> None:
         raise ValueError(f"Input {name} has masked values. Drop or impute them first.")
 
 
+def _in_memory(values: Any, name: str) -> Any:
+    if is_dask(values):
+        from shuffleprox._data.partitions import fetch
+
+        values = fetch(values, name)
+    _refuse_masked(values, name)
+    return values
+
+
 def _c_ordered(X: Array) -> Array:
     if X.flags.c_contiguous and X.flags.aligned:
         return X
@@ -146,7 +155,7 @@ def check_y(y: Any) -> Array:
     """y as a flat array of any dtype."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    _refuse_masked(y, "y")
+    y = _in_memory(y, "y")
     y = np.asarray(y) if isinstance(y, list | tuple) else y
     y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
     if y.dtype.kind in "mM" and np.isnat(y).any():
@@ -179,8 +188,7 @@ def check_numbers(values: Array, name: str) -> Floats:
 def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    _refuse_masked(sample_weight, "sample_weight")
-    weight = np.asarray(sample_weight)
+    weight = np.asarray(_in_memory(sample_weight, "sample_weight"))
     if weight.ndim == 0:
         weight = np.full(n_rows, weight)
     if weight.ndim != 1:

@@ -27,9 +27,9 @@ from shuffleprox._typing import Array
 _DRIVER_BYTES = 64e6
 _FAN_IN = 16
 _CHANGED = (
-    "The rows of X and y differ from one computation to the next: either the data change, or X and "
-    "y cannot be aligned. Pass columns of one Dask frame, not arrays made from them, or "
-    "persist() it first."
+    "The rows of X and y differ from one computation to the next: either the data change, if only "
+    "by rounding, or X and y cannot be aligned. Call persist() on the one Dask frame or array that "
+    "holds both, and then take X and y from it."
 )
 
 

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -82,6 +83,21 @@ def read_in_order(backwards: bool) -> dict[str, Any]:
     return {"callbacks": [*Callback.active, (None, sort, None, None, None)]}
 
 
+def fetch(values: Any, name: str) -> Any:
+    """A Dask y or weights for an X in memory, with which only a fixed order can pair them."""
+    (parts,) = _in_one_graph([values])
+    first, second = (
+        np.concatenate(dask.compute(*parts, **read_in_order(backwards)))
+        for backwards in (True, False)
+    )
+    if first.shape != second.shape or ((first != second) & (first == first)).any():
+        raise ValueError(
+            f"X and {name} cannot be aligned: the order of {name} differs from one computation to "
+            "the next. Compute one Dask frame, and take both from it."
+        )
+    return first
+
+
 def _known_lengths(values: Any, n_parts: int) -> Sequence[float]:
     return values.chunks[0] if isinstance(values, da.Array) else [np.nan] * n_parts
 
@@ -89,11 +105,13 @@ def _known_lengths(values: Any, n_parts: int) -> Sequence[float]:
 def map_rows(function: Callable[[Any], Array], X: Any, example: Array) -> da.Array:
     """A lazy array of `function(block)`. `example` is its result for no rows."""
     _check_shape(X)
-    (parts,) = _in_one_graph([X])
-    call = delayed(Sealed(function, example), traverse=False)
+    call = Sealed(function, example)
+    if not isinstance(X, da.Array):  # optimising first settles the number of partitions
+        return X.optimize().map_partitions(partial(_apply_to_rows, call), meta=example)
+    (parts,), lazy = _in_one_graph([X]), delayed(call, traverse=False)
     pieces = [
-        da.from_delayed(delayed(_apply_to_rows)(call, part), (n, *example.shape[1:]), meta=example)
-        for part, n in zip(parts, _known_lengths(X, len(parts)), strict=True)
+        da.from_delayed(delayed(_apply_to_rows)(lazy, part), (n, *example.shape[1:]), meta=example)
+        for part, n in zip(parts, X.chunks[0], strict=True)
     ]
     return da.concatenate(pieces)
 

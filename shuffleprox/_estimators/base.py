@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from shuffleprox._data.checks import check_rows, is_dask
+from shuffleprox._data.checks import check_rows, check_weights, check_y, is_dask
 from shuffleprox._data.labels import Encoding
 from shuffleprox._data.prepare import gather
 from shuffleprox._data.rows import Rows
@@ -63,7 +63,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         """What turns the scores into predictions."""
         raise NotImplementedError
 
-    def _plain_score(self, y: Array, predictions: Array, sample_weight: Any) -> float:
+    def _plain_score(self, y: Array, predictions: Array, weight: Floats | None) -> float:
         raise NotImplementedError
 
     def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
@@ -239,7 +239,8 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
 
     def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
         if not is_dask(X):
-            return float(self._plain_score(y, self._predict(X), sample_weight))
+            predictions, y = self._predict(X), check_y(y)
+            return float(self._plain_score(y, predictions, check_weights(sample_weight, len(y))))
         predictor = self._predictor()
         self._check_columns(X, None, reset=False)
         return float(self._plain_score(*gather(predictor, X, y, sample_weight, self._has_labels)))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _WAIT_SECONDS = 0.05  # between looks at whether another thread's limit has ended
 
@@ -26,17 +26,17 @@ def _libraries(is_per_thread: bool) -> ThreadpoolController:
     return blas.select(filepath=paths)
 
 
-def _counts() -> list[int]:
-    return [library.num_threads for library in _libraries(False).lib_controllers]
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return _libraries(False).select(filepath=[])
 
 
-def _set_counts(counts: list[int]) -> bool:
+def _set_count(library: LibController, count: int) -> bool:
     """False if another thread's limit is in force, as threadpoolctl then ignores this one."""
-    for library, count in zip(_libraries(False).lib_controllers, counts, strict=True):
-        library.set_num_threads(count)
-    # Setting a count reserves BLAS for this thread, and only the end of a `with` frees it.
-    with _libraries(False).limit():
-        return _counts() == counts
+    library.set_num_threads(count)
+    # That reserves OpenBLAS for this thread, until a `with` ends. This one changes no count.
+    with _no_libraries().limit():
+        return library.num_threads == count
 
 
 class _SharedLimit:
@@ -45,30 +45,30 @@ class _SharedLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: set[object] = set()
-        self._owed: list[int] | None = None  # the counts to put back
+        self._owed: dict[LibController, int] = {}  # the counts to put back
         self._timer: threading.Timer | None = None
 
     def hold(self, holder: object) -> None:
         with self._lock:
             self._holders.add(holder)
-            before = _counts()
-            if any(count > 1 for count in before) and _set_counts([1] * len(before)):
-                self._owed = self._owed or before
+            for library in _libraries(False).lib_controllers:
+                if (count := library.num_threads) > 1 and _set_count(library, 1):
+                    self._owed.setdefault(library, count)
 
     def release(self, holder: object = None) -> None:
         with self._lock:
             self._holders.discard(holder)
-            if self._holders or self._owed is None:
+            if self._holders:
                 return
-            if max(_counts()) == 1 and _set_counts(self._owed):
-                self._owed = None
-                return
-            # Someone's own limit began during the fit. At its end it will put back our 1.
+            for library, count in list(self._owed.items()):
+                if library.num_threads == 1 and _set_count(library, count):
+                    del self._owed[library]
             if self._timer is not None:
                 self._timer.cancel()
-            self._timer = threading.Timer(_WAIT_SECONDS, self.release)
-            self._timer.daemon = True
-            self._timer.start()
+            if self._owed:  # someone's own limit began during the fit, and will put back our 1
+                self._timer = threading.Timer(_WAIT_SECONDS, self.release)
+                self._timer.daemon = True
+                self._timer.start()
 
     def follow_forks(self) -> None:
         os.register_at_fork(

@@ -47,8 +47,8 @@ class HingeModel(ClassifierMixin, ShuffleModel):
     def _alpha(self, strength: float, total_weight: float) -> float:
         return 1 / strength / total_weight
 
-    def _plain_score(self, y: Array, predictions: Array, sample_weight: Any) -> float:
-        return accuracy_score(y, predictions, sample_weight=sample_weight)
+    def _plain_score(self, y: Array, predictions: Array, weight: Floats | None) -> float:
+        return accuracy_score(y, predictions, sample_weight=weight)
 
     def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
         return lambda y, predictions, weight: float(np.average(predictions == y, weights=weight))

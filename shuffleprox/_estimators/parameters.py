@@ -120,6 +120,10 @@ RULES: dict[str, Rule] = {
         lambda value: isinstance(value, bool) or (is_integer(value) and value >= 0),
         "an integer of 0 or more",
     ),
+    "scoring": (
+        lambda value: value is None or isinstance(value, str) or callable(value),
+        "None, the name of one scorer, or a callable",
+    ),
     "precondition": _FLAG,
     "positive": _FLAG,
     "fit_intercept": _FLAG,

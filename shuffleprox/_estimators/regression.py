@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from shuffleprox._data.checks import check_length, check_numbers, check_weights, check_y
+from shuffleprox._data.checks import check_length, check_numbers
 from shuffleprox._data.labels import Encoding, as_targets
 from shuffleprox._estimators.base import FoldScorer, ShuffleModel
 from shuffleprox._estimators.streaming import StreamingModel
@@ -43,8 +43,8 @@ class AbsoluteModel(RegressorMixin, ShuffleModel):
     def _is_flat(self) -> bool:
         return True
 
-    def _plain_score(self, y: Array, predictions: Array, sample_weight: Any) -> float:
-        return r2_score(y, predictions, sample_weight=sample_weight)
+    def _plain_score(self, y: Array, predictions: Array, weight: Floats | None) -> float:
+        return r2_score(y, predictions, sample_weight=weight)
 
     def _fold_scorer(self, y: Array, weight: Floats | None, tests: Sequence[Array]) -> FoldScorer:
         return _negative_mean_error
@@ -107,11 +107,10 @@ class PinballModel(RegressorMixin, ShuffleModel):
         return self._losses(y, np.array(constants), weight)
 
     def _plain_score(
-        self, y: Array, predictions: Array, sample_weight: Any, baselines: Floats | None = None
+        self, y: Array, predictions: Array, weight: Floats | None, baselines: Floats | None = None
     ) -> float:
-        y = check_numbers(check_y(y), "y")
+        y = check_numbers(y, "y")
         check_length("y", len(y), len(predictions))
-        weight = check_weights(sample_weight, len(y))
         losses = self._losses(y, predictions.reshape(len(y), -1), weight)
         baselines = self._constant_losses(y, weight) if baselines is None else baselines
         shares = np.divide(losses, baselines, out=1.0 * (losses > 0), where=baselines > 0)

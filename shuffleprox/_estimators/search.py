@@ -26,6 +26,15 @@ from shuffleprox._estimators.training import Training
 from shuffleprox._typing import Array, Floats
 
 
+def _take(value: Any, chosen: Array, n_rows: int) -> Any:
+    """The chosen rows of metadata that has a value for each row."""
+    if isinstance(value, list | tuple):
+        return [value[row] for row in chosen] if len(value) == n_rows else value
+    if getattr(value, "shape", ())[:1] != (n_rows,):
+        return value
+    return getattr(value, "iloc", value)[chosen]
+
+
 class Sample(NamedTuple):
     X: Any
     y: Array
@@ -34,8 +43,7 @@ class Sample(NamedTuple):
 
     def take(self, chosen: Array) -> "Sample":
         metadata = {
-            name: np.asarray(value)[chosen] if np.shape(value)[:1] == self.y.shape else value
-            for name, value in self.metadata.items()
+            name: _take(value, chosen, len(self.y)) for name, value in self.metadata.items()
         }
         weight = None if self.weight is None else self.weight[chosen]
         return Sample(self.X[chosen], self.y[chosen], weight, metadata)
@@ -118,7 +126,11 @@ class SearchModel(ShuffleModel):
         routed = self._route("score", sample_weight, params)
         if self.scoring is None:
             return self._score(X, y, sample_weight)
-        metadata = self._scorer_metadata(sample_weight, routed)
+        if is_dask(X):
+            raise TypeError("With a `scoring`, score does not take Dask collections.")
+        y = check_y(y)
+        weight = check_weights(sample_weight, len(y))
+        metadata = self._scorer_metadata(weight, routed)
         return float(check_scoring(self, self.scoring)(self._for_a_scorer(), X, y, **metadata))
 
     def _for_a_scorer(self) -> Self:
@@ -202,7 +214,10 @@ class SearchModel(ShuffleModel):
         model = self._for_a_scorer()
         model.n_jobs, model.random_state = None, whole.settings.seed
         model.__dict__.pop("feature_names_in_", None)
-        training = Training(model, *sample.take(train)[:3], whole.cancelled)
+        try:
+            training = Training(model, *sample.take(train)[:3], whole.cancelled)
+        except ValueError as error:
+            raise ValueError(f"In the training rows of one fold of cv: {error}") from error
         layout, held = training.layout, sample.take(test)
         points = training.solve(grid.tolist())
         model.__dict__.update(layout.results(points[0]))

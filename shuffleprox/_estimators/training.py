@@ -109,8 +109,7 @@ class Training:
 
         paths = self.run([partial(solve_task, number) for number in range(len(self.tasks))])
         points = [list(solutions) for solutions in zip(*paths, strict=True)]
-        for penalty, solutions in zip(penalties, points, strict=True):
-            self._warn_if_short(penalty, solutions)
+        self._warn_if_short(penalties[-1], [solution for path in paths for solution in path])
         return points
 
     def warn_if_tied(self, solutions: list[Solution]) -> None:

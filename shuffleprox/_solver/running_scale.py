@@ -1,7 +1,7 @@
 """The sizes of a stream's residuals and weights, which set its steps.
 
-The residuals depend on the steps, so alone they could feed each other without end. Their size is
-therefore capped by the spread of y, which no model can change.
+The residuals depend on the steps, so alone they could feed each other without end. So each counts
+for no more than a few times y's spread, or its own target's distance, which no model can change.
 """
 
 from collections.abc import Sequence
@@ -9,19 +9,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shuffleprox._data.blocks import Block
+from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Task
 from shuffleprox._solver.scale import Scale, measure_scale
 from shuffleprox._typing import Array, Floats
 
 FIRST_ROWS = 16  # are kept until there are this many, so that no one of them sets the scale
 _RECENT = 64  # targets give a median that a third of outliers seldom moves
-_MEMORY = 500  # rows, over which the residuals' size is a running mean
+_MEMORY = 2000  # rows, over which the residuals' size is a running mean
 _MOST_RESIDUAL = 4.0  # times that mean, so that a fifth of outliers cannot inflate it without end
+_MOST_FOLLOWED = 100.0  # times that mean, so that one row raises it by a twentieth at most
 _MOST_UNIT = 2.0  # times y's median distance from its centre, which is about its mean distance
 _MOST_RISE = 0.25  # that one row can cause in the weights' mean square
-# Bounded steps would take too long to undo errors of this many units. A model that makes them on
-# this share of about this many rows, as when a column changes its units, starts again.
+# Bounded steps would take too long to undo errors this many times y's range. A model starts again
+# if it makes them on this share of about this many rows, as when a column changes its units.
 _WILD, _MOST_WILD, _PATIENCE = 30.0, 0.2, 2000
 
 
@@ -44,7 +45,13 @@ class RunningScale:
 
     @classmethod
     def after_fit(cls, scale: Scale, units: Floats, weight_rms: float) -> "RunningScale":
-        return cls(units, weight_rms, median=scale.median, reach=scale.unit, first=None)
+        return cls(
+            np.minimum(units, _MOST_UNIT * scale.unit),
+            weight_rms,
+            median=scale.median,
+            reach=scale.unit,
+            first=None,
+        )
 
     def start(
         self, y: Floats, weight: Floats, tasks: Sequence[Task], has_intercept: bool
@@ -70,34 +77,41 @@ class RunningScale:
         self.weight_rms *= float((n_before + ratios @ ratios) / n_rows) ** 0.5
 
     def follow_residuals(
-        self, block: Block, tasks: Sequence[Task], models: Floats, n_before: int
+        self, rows: Rows, y: Array, tasks: Sequence[Task], models: Floats, n_before: int
     ) -> Array:
         """Gives, for each model, whether it has lost its way and should start again."""
-        n_rows, is_hinge = len(block.y), tasks[0].loss.one_sided
-        ceiling = 1.0 if is_hinge else _MOST_UNIT * self._follow_targets(block.y)
-        means, shares = np.ones(len(tasks)), np.zeros(len(tasks))
-        for number, (task, model) in enumerate(zip(tasks, models, strict=True)):
-            prediction = block.rows.multiply(model)
-            if is_hinge:
-                errors = -prediction * task.targets(block.y, None).y
-            else:
-                sizes = np.abs(prediction - block.y)
-                errors = np.minimum(sizes, np.abs(prediction - self.median))
+        n_rows, pairs = (
+            len(y),
+            list(zip(tasks, map(rows.multiply, models), strict=True)),
+        )
+        if tasks[0].loss.one_sided:
+            errors = [-scores * task.targets(y, None).y for task, scores in pairs]
+        else:
+            distances = np.abs(y - self.median)
+            reach = self._follow_targets(distances)
+            in_range = _MOST_RESIDUAL * _MOST_UNIT * reach
+            farthest = max(reach, 2.0 ** int(self.recent.max(initial=-1074)))
+            means, errors = np.empty(len(tasks)), []
+            for number, (task, predictions) in enumerate(pairs):
                 # The rows that decide an extreme quantile are those that lie far out.
-                usual = min(
-                    self.units[number] * task.loss.lipschitz / task.loss.least_slope, ceiling
-                )
-                means[number] = np.fmin(sizes, _MOST_RESIDUAL * usual or ceiling).sum() / n_rows
-            shares[number] = np.count_nonzero(errors > _WILD * ceiling) / n_rows
-        rate = n_rows / (n_rows + min(n_before, _MEMORY))
-        self.units = np.minimum(self.units + rate * (means - self.units), ceiling)
+                skew, unit = task.loss.lipschitz / task.loss.least_slope, self.units[number]
+                usual = _MOST_RESIDUAL * min(skew * unit or reach, _MOST_UNIT * reach)
+                # A target is no outlier if it is within y's usual range, or the model follows it.
+                moves = np.abs(predictions - self.median)
+                limits = np.where(distances <= in_range, in_range, np.fmin(moves, distances))
+                followed = limits.clip(usual, max(usual, _MOST_FOLLOWED * unit))
+                means[number] = np.fmin(np.abs(predictions - y), followed).sum() / n_rows
+                errors.append(moves / (skew * farthest))
+            rate = n_rows / (n_rows + min(n_before, _MEMORY))
+            self.units = self.units + rate * (means - self.units)
+        shares = np.array([np.count_nonzero(each > _WILD) for each in errors]) / n_rows
         wild = self.wild + (shares - self.wild) * (n_rows / (n_rows + _PATIENCE))
         self.wild = wild * (wild < _MOST_WILD)
         return wild >= _MOST_WILD
 
-    def _follow_targets(self, y: Floats) -> float:
+    def _follow_targets(self, distances: Floats) -> float:
         """How far y reaches. Targets that equal the median say nothing of that."""
-        recent = np.append(self.recent, _exponents(np.abs(y - self.median)))[-_RECENT:]
+        recent = np.append(self.recent, _exponents(distances))[-_RECENT:]
         self.recent = recent.copy()
         if len(recent) == 0:
             return self.reach or abs(self.median) or 1.0

@@ -9,12 +9,12 @@ from shuffleprox._solver.running_frame import Framed
 from shuffleprox._typing import Floats
 
 # A step's length is how many units it moves the other rows' predictions.
-_LONGEST_USUAL_STEP = 0.1  # an extreme quantile would be slow to come back from longer ones
+_LONGEST_USUAL_STEP = 0.07  # an extreme quantile would be slow to come back from longer ones
 _LONGEST_STEP = 0.15  # of a row of unusual length or weight, unless the next allows more
 _USUAL_SPREAD = 3.0  # times a usual row's step
 _LONGEST_DOUBT = 0.25  # covers a weight that is only the steps' noise
 # At an extreme quantile, 0.5 would match the subgradients' size; less leaves a poor start sooner.
-_SKEW_POWER = 0.4
+_SKEW_POWER = 0.3
 _DOUBT_STEPS, _DOUBT_TOL = 20, 1e-14  # of LSMR: few directions are far, but by many digits
 
 

@@ -1,7 +1,7 @@
 """Algorithm 1 on a stream of batches, with a preconditioner and a step that follow the data.
 
-With the automatic step, no row moves the model by more than a bounded number of units, and a unit
-is bounded by the spread of y.
+With the automatic step, no row moves the model by more than a fraction of a unit, and y alone
+bounds a unit.
 """
 
 from collections.abc import Iterator, Sequence
@@ -149,6 +149,8 @@ class Stream:
             self._learn_piece(piece, weight * (batch_weight / rows.n_rows), models, scale, course)
             state["n_weighted"] += len(weight)
             state["n_rows"] += len(weight)
+        if tasks[0].has_one_class:
+            _restart(models, slice(None), penalty, 2 * tasks[0].positive_share - 1)
         state["n_batches"] += 1
         state.update(frame=self.frame.state(), scale=vars(scale))
 
@@ -177,8 +179,13 @@ class Stream:
     ) -> None:
         state, settings, penalty, tasks = self.state, course.settings, course.penalty, course.tasks
         is_automatic = settings.eta0 is None
+        # Bounds may forbid weights of 0, and y is then measured from the nearest that they allow.
+        origin, y = np.zeros(1), piece.y
+        if penalty.low is not None and not tasks[0].loss.one_sided:
+            origin = np.append(penalty.clip(np.zeros(models.shape[1] - 1)), 0.0)
+            y = y - np.nan_to_num(piece.rows.multiply(origin))
         if scale.first is not None:
-            constants = scale.start(piece.y, weight, tasks, course.choices.fit_intercept)
+            constants = scale.start(y, weight, tasks, course.choices.fit_intercept)
             # The first few rows may have been led by an outlier, so a regression starts again.
             may_restart = is_automatic and not tasks[0].loss.one_sided
             if state["n_rows"] == 0 or (may_restart and state["n_rows"] < FIRST_ROWS):
@@ -190,7 +197,7 @@ class Stream:
         if is_automatic and before is not None and before.trust is not None:
             for model, unit in zip(models, scale.units, strict=True):
                 doubt_extrapolation(model, before, unit, penalty)
-        is_lost = scale.follow_residuals(piece, tasks, models, state["n_rows"])
+        is_lost = scale.follow_residuals(piece.rows, y, tasks, models - origin, state["n_rows"])
         if is_automatic and is_lost.any():
             _restart(models, is_lost, penalty, scale.median)
         self._take_steps(piece, weight, framed, models, scale, course)
