@@ -200,7 +200,7 @@ class Bounds(NamedTuple):
 
     def of_columns(self, columns: UsedColumns) -> tuple[Floats | None, Floats | None]:
         """Or None twice, if they limit nothing."""
-        if not (np.isfinite(self.low).any() or np.isfinite(self.high).any()):
+        if self is NO_BOUNDS or not (np.isfinite(self.low).any() or np.isfinite(self.high).any()):
             return None, None
         low, high = (np.broadcast_to(each, columns.n_all)[columns.where].copy() for each in self)
         return low, high

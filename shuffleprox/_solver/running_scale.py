@@ -45,13 +45,8 @@ class RunningScale:
 
     @classmethod
     def after_fit(cls, scale: Scale, units: Floats, weight_rms: float) -> "RunningScale":
-        return cls(
-            np.minimum(units, _MOST_UNIT * scale.unit),
-            weight_rms,
-            median=scale.median,
-            reach=scale.unit,
-            first=None,
-        )
+        units = np.minimum(units, _MOST_UNIT * scale.unit)  # outliers inflate a fit's objective
+        return cls(units, weight_rms, median=scale.median, reach=scale.unit, first=None)
 
     def start(
         self, y: Floats, weight: Floats, tasks: Sequence[Task], has_intercept: bool
@@ -77,33 +72,31 @@ class RunningScale:
         self.weight_rms *= float((n_before + ratios @ ratios) / n_rows) ** 0.5
 
     def follow_residuals(
-        self, rows: Rows, y: Array, tasks: Sequence[Task], models: Floats, n_before: int
-    ) -> Array:
-        """Gives, for each model, whether it has lost its way and should start again."""
-        n_rows, pairs = (
-            len(y),
-            list(zip(tasks, map(rows.multiply, models), strict=True)),
-        )
-        if tasks[0].loss.one_sided:
-            errors = [-scores * task.targets(y, None).y for task, scores in pairs]
-        else:
-            distances = np.abs(y - self.median)
-            reach = self._follow_targets(distances)
-            in_range = _MOST_RESIDUAL * _MOST_UNIT * reach
-            farthest = max(reach, 2.0 ** int(self.recent.max(initial=-1074)))
-            means, errors = np.empty(len(tasks)), []
-            for number, (task, predictions) in enumerate(pairs):
-                # The rows that decide an extreme quantile are those that lie far out.
-                skew, unit = task.loss.lipschitz / task.loss.least_slope, self.units[number]
-                usual = _MOST_RESIDUAL * min(skew * unit or reach, _MOST_UNIT * reach)
-                # A target is no outlier if it is within y's usual range, or the model follows it.
-                moves = np.abs(predictions - self.median)
-                limits = np.where(distances <= in_range, in_range, np.fmin(moves, distances))
-                followed = limits.clip(usual, max(usual, _MOST_FOLLOWED * unit))
-                means[number] = np.fmin(np.abs(predictions - y), followed).sum() / n_rows
-                errors.append(moves / (skew * farthest))
-            rate = n_rows / (n_rows + min(n_before, _MEMORY))
-            self.units = self.units + rate * (means - self.units)
+        self, rows: Rows, y: Floats, tasks: Sequence[Task], models: Floats, n_before: int
+    ) -> list[Floats]:
+        """Gives how far out each model's predictions are, as multiples of y's range."""
+        distances = np.abs(y - self.median)
+        reach = self._follow_targets(distances)
+        in_range = _MOST_RESIDUAL * _MOST_UNIT * reach
+        farthest = max(reach, 2.0 ** int(self.recent.max())) if len(self.recent) else reach
+        means, errors = np.empty(len(tasks)), []
+        for number, (task, unit) in enumerate(zip(tasks, self.units, strict=True)):
+            predictions = rows.multiply(models[number])
+            moves = np.abs(predictions - self.median)
+            # The rows that decide an extreme quantile are those that lie far out.
+            skew = task.loss.lipschitz / task.loss.least_slope
+            usual = _MOST_RESIDUAL * min(skew * unit or reach, _MOST_UNIT * reach)
+            # A target is no outlier if it is within y's usual range, or the model follows it.
+            limits = np.where(distances <= in_range, in_range, np.fmin(moves, distances))
+            limits = limits.clip(usual, max(usual, _MOST_FOLLOWED * unit))
+            means[number] = np.fmin(np.abs(predictions - y), limits).sum() / len(y)
+            errors.append(moves / (skew * farthest))
+        self.units = self.units + (means - self.units) * len(y) / (len(y) + min(n_before, _MEMORY))
+        return errors
+
+    def find_lost(self, errors: Sequence[Floats]) -> Array:
+        """Whether each model has been wild so often that it should start again."""
+        n_rows = len(errors[0])
         shares = np.array([np.count_nonzero(each > _WILD) for each in errors]) / n_rows
         wild = self.wild + (shares - self.wild) * (n_rows / (n_rows + _PATIENCE))
         self.wild = wild * (wild < _MOST_WILD)

@@ -191,14 +191,20 @@ class Stream:
             if state["n_rows"] == 0 or (may_restart and state["n_rows"] < FIRST_ROWS):
                 _restart(models, slice(None), penalty, constants * settings.precondition)
         scale.follow_weights(weight, state["n_weighted"])
-        ridged = penalty._replace(l2=penalty.l2 * float(scale.units.mean()))
+        ridged = Penalty(penalty.l1, penalty.l2 * float(scale.units.sum()) / len(tasks))
         before = self.frame.view(piece.rows, ridged, course.choices)
         framed = self.frame.observe(piece, before, ridged, course.choices)
-        if is_automatic and before is not None and before.trust is not None:
+        has_far_rows = before is not None and before.trust is not None
+        if is_automatic and before is not None and has_far_rows:
             for model, unit in zip(models, scale.units, strict=True):
                 doubt_extrapolation(model, before, unit, penalty)
-        is_lost = scale.follow_residuals(piece.rows, y, tasks, models - origin, state["n_rows"])
-        if is_automatic and is_lost.any():
+        errors = []
+        if not tasks[0].loss.one_sided:
+            errors = scale.follow_residuals(piece.rows, y, tasks, models - origin, state["n_rows"])
+        elif has_far_rows or np.count_nonzero(scale.wild):  # only they can begin to make it wild
+            pairs = zip(tasks, map(piece.rows.multiply, models), strict=True)
+            errors = [-scores * task.targets(y, None).y for task, scores in pairs]
+        if errors and is_automatic and (is_lost := scale.find_lost(errors)).any():
             _restart(models, is_lost, penalty, scale.median)
         self._take_steps(piece, weight, framed, models, scale, course)
 
@@ -218,11 +224,8 @@ class Stream:
         steps = Steps(schedule, settings.eta0 or 1.0, n_done + (1 if is_gd else len(weight)))
         first = float(steps.after(n_done, 1)[0])
         # A few rows may understate a column's variance.
-        gain = (
-            first
-            * SCHEDULES[schedule].gain(steps.total)
-            * min(self.frame.n_rows / FIRST_ROWS, 1) ** 2
-        )
+        ramp = min(self.frame.n_rows / FIRST_ROWS, 1) ** 2
+        gain = first * ramp * SCHEDULES[schedule].gain(steps.total)
         usual = scale.weight_rms / course.mean_weight
         for model, task, unit in zip(models, course.tasks, scale.units, strict=True):
             factors = weight / course.mean_weight
