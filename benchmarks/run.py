@@ -28,6 +28,7 @@ SECTIONS = {
     "paths": features.paths,
     "streams": features.streams,
     "interfaces": scaling.interfaces,
+    "hashed": scaling.hashed,
     "growth": scaling.growth,
 }
 # These write files of many gigabytes or start a cluster, so they run only when named.

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from data import Library, classes, counts, regression, tfidf
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 from timing import header, ms, race, row, times
 
@@ -48,6 +50,27 @@ def interfaces(library: Library) -> None:
         "Start Python and import",
         *map(ms, race(*(partial(run, each) for each in commands), budget=10.0)),
     )
+
+
+def hashed(library: Library) -> None:
+    header(
+        "2,000 rows of 30 words (ms)",
+        "Fit",
+        "Without empty columns",
+        "LinearSVC",
+        "One-row predict",
+        "LinearSVC",
+    )
+    rng = np.random.default_rng(0)
+    for bits, n_classes in ((20, 20), (24, 2)):
+        y = np.arange(2000) % n_classes
+        words = rng.zipf(1.2, (2000, 30)) % 50_000 + 1000 * y[:, None] * (np.arange(30) < 3)
+        X = FeatureHasher(2**bits, input_type="string").transform(words.astype(str))
+        X, models = normalize(X), (ShuffleSVC(), LinearSVC())
+        narrow = partial(ShuffleSVC().fit, X[:, np.unique(X.indices)], y)
+        fits = race(partial(models[0].fit, X, y), narrow, partial(models[1].fit, X, y))
+        calls = race(*(partial(model.predict, X[:1]) for model in models))
+        row(f"2^{bits} columns, {n_classes} classes", *map(ms, [*fits, *calls]))
 
 
 def growth(library: Library) -> None:
