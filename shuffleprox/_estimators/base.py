@@ -194,10 +194,10 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         context.call_on_fit_task_end(**hooks.end, reconstruction_attributes={})
 
     def _after_fit(self, training: Training, solutions: list[Solution]) -> None:
-        """For an estimator that keeps more than the model, as for the next."""
+        """For an estimator that keeps more than the model."""
 
     def _after_sparsify(self) -> None:
-        pass
+        """For the same, to keep less of it."""
 
     def _warm_models(self, coef: Floats, layout: Layout) -> Floats:
         if coef.shape != (len(layout.solved), layout.columns.n_all) or (
