@@ -104,6 +104,10 @@ class Penalty(NamedTuple):
     def clip(self, weights: Floats) -> Floats:
         return weights if self.low is None else np.clip(weights, self.low, self.high)
 
+    def least_model(self, n_columns: int, intercept: float = 0.0) -> Floats:
+        """The allowed weights nearest to 0, then the intercept."""
+        return np.append(self.clip(np.zeros(n_columns)), intercept)
+
     def prox(self, point: Floats, step: Floats | float) -> Floats:
         threshold = step * self.l1
         shrunk = point - np.clip(point, -threshold, threshold)

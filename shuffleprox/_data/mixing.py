@@ -1,8 +1,8 @@
 """Random orders of rows that lie in blocks on a cluster.
 
 The rows of a group of blocks are dealt at random into as many hands, and each hand is then
-shuffled. That is a uniform permutation of the group. Each group spans the data evenly, so sorted
-data are mixed as well as any.
+shuffled. That is a uniform permutation of the group. Each group spans the data evenly, so that on
+sorted data the groups differ little.
 """
 
 import math

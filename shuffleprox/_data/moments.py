@@ -8,7 +8,7 @@ import numpy as np
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
 from shuffleprox._data.rows import Rows, spread_sample
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Array, Floats
 
 # Squares of larger values, summed and inverted, would leave the range of float64.
 MAX_MAGNITUDE = 1e120
@@ -89,8 +89,12 @@ def _measure_about(block: Block, shift: Floats | None, total: float, full: bool)
     return Moments(total, mean if shift is None else mean + shift, scatter)
 
 
+def _entries(rows: Rows) -> Array:
+    return rows.stored()[0] if rows.is_sparse else rows.values
+
+
 def check_magnitude(rows: Rows) -> None:
-    values = rows.stored()[0] if rows.is_sparse else rows.values
+    values = _entries(rows)
     if not float(np.abs(values).max(initial=0.0)) <= MAX_MAGNITUDE:
         _refuse(rows)
 
@@ -101,7 +105,7 @@ def _refuse(rows: Rows) -> NoReturn:
 
 
 def check_finite(rows: Rows) -> None:
-    values = rows.stored()[0] if rows.is_sparse else rows.values
+    values = _entries(rows)
     if np.isnan(values).any():
         raise ValueError("Input X contains NaN. Drop or impute the missing values first.")
     if np.isinf(values).any():

@@ -159,7 +159,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
             hooks = Hooks.of(self, X, y, sample_weight, self._route("fit", sample_weight, params))
             start = self._dense_coef() if self.warm_start and hasattr(self, "coef_") else None
             training = Training(self, X, y, sample_weight, start=start)
-            self._check_columns(X, training.n_features, reset=True)
+            self._check_columns(X, training.layout.columns.n_all, reset=True)
             starts = None if start is None else self._warm_models(start, training.layout)
             self._fit_at(training, strength, started, hooks, starts)
         return self

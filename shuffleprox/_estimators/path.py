@@ -40,9 +40,9 @@ def regularization_path(
         As in `fit`.
     values : int, "auto" or list of float, default=10
         The values of C or alpha, or how many to space evenly on a log scale; "auto" is two for
-        each factor of 10. That grid runs from the constant model to where the penalty no longer
-        matters for any column. With `l1_ratio > 0` it starts 1% above the smallest penalty that
-        zeroes every weight.
+        each factor of 10, up to 100. That grid runs from the constant model to where the penalty
+        no longer matters for any column. With `l1_ratio > 0` it starts 1% above the smallest
+        penalty that zeroes every weight.
     sample_weight : array-like, default=None
         As in `fit`.
 

@@ -52,12 +52,13 @@ class Training:
             compress=self.settings.tol is not None,
         )
         self.tasks, self.classes = estimator._tasks(self.encoding)
-        self.n_features = self.data.n_columns
-        check_model_size(len(self.tasks), self.n_features)
-        bounds = make_bounds(estimator, self.n_features)
-        is_warm = start is not None and start.shape[1] == self.n_features
-        needed = [weighted_columns(start)] if start is not None and is_warm else []
-        columns = drop_empty_columns(self.data, [bounds.excluding_zero, *needed])
+        n_features = self.data.n_columns
+        check_model_size(len(self.tasks), n_features)
+        bounds = make_bounds(estimator, n_features)
+        needed = [bounds.excluding_zero]
+        if start is not None and start.shape[1] == n_features:
+            needed.append(weighted_columns(start))
+        columns = drop_empty_columns(self.data, needed)
         self.bounds = bounds.of_columns(columns)
         self.layout = Layout.of(columns, self.tasks, self.classes, estimator._is_flat())
         self.check_models(1)
@@ -65,7 +66,8 @@ class Training:
         self._design: Design | None = None
 
     def check_models(self, count: int) -> None:
-        check_model_size(count * len(self.tasks), self.n_features, self.data.n_columns)
+        columns = self.layout.columns
+        check_model_size(count * len(self.tasks), columns.n_all, columns.size)
 
     def penalty(self, strength: float) -> Penalty:
         """The penalty for one value of the estimator's C or alpha."""

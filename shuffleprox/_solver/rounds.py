@@ -61,9 +61,7 @@ class Rounds:
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
         if not result.objective < tuning.BAD_START * unit:
-            constant = np.append(
-                problem.penalty.clip(np.zeros(len(model) - 1)), problem.scale.centre
-            )
+            constant = problem.penalty.least_model(problem.n_columns, problem.scale.centre)
             other = self._scan(scan._replace(model=constant))[0]
             result = self._scan(scan)[0] if result.objective < other.objective else other
         self.progress.report("shuffle", result.model, result.objective, result.bound)

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
@@ -92,8 +90,8 @@ def _refine(
 
 def _constant(problem: Problem, progress: Progress) -> Certificate:
     """It always has an intercept, as no other model is sure to predict the one class alone."""
-    weights = problem.penalty.clip(np.zeros(problem.n_columns))
-    result = evaluate(problem, np.append(weights, 2 * problem.task.positive_share - 1))
+    model = problem.penalty.least_model(problem.n_columns, 2 * problem.task.positive_share - 1)
+    result = evaluate(problem, model)
     progress.spend(1)
     progress.report("refine", result.model, result.objective, result.bound)
     return result

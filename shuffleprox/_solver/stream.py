@@ -182,7 +182,7 @@ class Stream:
         # Bounds may forbid weights of 0, and y is then measured from the nearest that they allow.
         origin, y = np.zeros(1), piece.y
         if penalty.low is not None and not tasks[0].loss.one_sided:
-            origin = np.append(penalty.clip(np.zeros(models.shape[1] - 1)), 0.0)
+            origin = penalty.least_model(piece.rows.n_columns)
             y = y - np.nan_to_num(piece.rows.multiply(origin))
         if scale.first is not None:
             constants = scale.start(y, weight, tasks, course.choices.fit_intercept)
@@ -239,7 +239,8 @@ class Stream:
 
 
 def _restart(models: Floats, which: Array | slice, penalty: Penalty, intercepts: Any) -> None:
-    models[which, :-1], models[which, -1] = penalty.clip(np.zeros(models.shape[1] - 1)), intercepts
+    models[which] = penalty.least_model(models.shape[1] - 1)
+    models[which, -1] = intercepts
 
 
 def _advance(model: Floats, piece: Block, rows: Rows, plan: Plan, n_done: int) -> None:
