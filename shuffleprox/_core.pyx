@@ -10,7 +10,7 @@ from cpython.buffer cimport (
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libcpp cimport bool
-from scipy.linalg.cython_blas cimport dsyrk
+from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dpstrf
 
 from shuffleprox cimport _kernels as cpp
@@ -35,6 +35,7 @@ cdef double POLL_SECONDS = 0.05
 # The functions are passed as they are, so that C++ deduces their integer type.
 cdef extern from "lapack.hpp" namespace "shuffleprox" nogil:
     void call_syrk(...)
+    void call_gemm(...)
     bool call_potrf(...)
     void call_potrs(...)
     Index call_pstrf(...) except +
@@ -45,6 +46,11 @@ cdef void syrk(Index size, Index count, double sign, double* rows, Index stride,
     call_syrk(dsyrk, size, count, sign, rows, stride, out)
 
 
+cdef void gemm(Index n_rows, Index n_lines, Index size, double* rows, double* lines, Index stride,
+               double* out) noexcept nogil:
+    call_gemm(dgemm, n_rows, n_lines, size, rows, lines, stride, out)
+
+
 cdef bool potrf(Index size, double* matrix, Index stride) noexcept nogil:
     return call_potrf(dpotrf, size, matrix, stride)
 
@@ -53,7 +59,7 @@ cdef void potrs(Index size, double* factor, Index stride, double* vector) noexce
     call_potrs(dpotrs, size, factor, stride, vector)
 
 
-cdef cpp.Lapack lapack = cpp.Lapack(syrk, potrf, potrs)
+cdef cpp.Lapack lapack = cpp.Lapack(syrk, gemm, potrf, potrs)
 cdef const cpp.Kernels* kernels
 
 
@@ -132,7 +138,26 @@ cdef cpp.Targets as_targets(targets, Index n_rows) except *:
         loss.low,
         loss.high,
         loss.epsilon,
+        loss.softness,
         loss.one_sided,
+    )
+
+
+cdef cpp.Labels as_labels(targets, Index n_rows) except *:
+    return cpp.Labels(
+        <const int32_t*>address(targets.y, n_rows, 4),
+        reading(targets.weight, n_rows),
+        targets.loss.n_outputs,
+    )
+
+
+cdef cpp.Flows as_flows(flows, Index n_rows) except *:
+    if flows is None:
+        return cpp.Flows(NULL, NULL, NULL)
+    return cpp.Flows(
+        <const Index*>address(flows.start, n_rows + 1, 8),
+        <const int32_t*>address(flows.rival, flows.start[n_rows], 4),
+        writing(flows.mass, flows.start[n_rows]),
     )
 
 
@@ -292,21 +317,35 @@ def permute(order, uint64_t seed):
         kernels.permute(items, count, seed)
 
 
-def shuffle(rows, targets, penalty, order, steps, metric, intercept_metric, model, iterate_sum):
+cdef cpp.ShuffleJob as_shuffle_job(job, Index n_columns, Index n_outputs) except *:
+    return cpp.ShuffleJob(
+        as_index(job.order),
+        reading(job.steps, len(job.order)),
+        len(job.order),
+        reading(job.metric, n_columns),
+        job.has_intercept,
+        job.is_guarded,
+        writing(job.model, (n_columns + 1) * n_outputs),
+        writing(job.total, (n_columns + 1) * n_outputs),
+    )
+
+
+def shuffle(rows, targets, penalty, job):
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef cpp.Targets losses = as_targets(targets, matrix.n_rows)
     cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
-    cdef cpp.ShuffleJob job = cpp.ShuffleJob(
-        as_index(order),
-        reading(steps, len(order)),
-        len(order),
-        reading(metric, matrix.n_columns),
-        intercept_metric,
-        writing(model, matrix.n_columns + 1),
-        writing(iterate_sum, matrix.n_columns + 1),
-    )
+    cdef cpp.ShuffleJob work = as_shuffle_job(job, matrix.n_columns, 1)
     with nogil:
-        kernels.shuffle(matrix, losses, terms, job)
+        kernels.shuffle(matrix, losses, terms, work)
+
+
+def shuffle_jointly(rows, targets, penalty, job):
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef cpp.Labels labels = as_labels(targets, matrix.n_rows)
+    cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
+    cdef cpp.ShuffleJob work = as_shuffle_job(job, matrix.n_columns, labels.n_classes)
+    with nogil:
+        kernels.shuffle_jointly(matrix, labels, terms, work)
 
 
 def scan(rows, targets, model, dual_sum, dual=None, takes_subgradients=True, residual=None,
@@ -324,6 +363,41 @@ def scan(rows, targets, model, dual_sum, dual=None, takes_subgradients=True, res
     with nogil:
         kernels.scan(matrix, losses, job)
     return job.totals
+
+
+def scan_jointly(rows, targets, model, doubt, dual_sum, outflow, flows, lead, top, resolution,
+                 violated):
+    """As `scan`, but the sums are compensated if `dual_sum` has three axes."""
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef cpp.Labels labels = as_labels(targets, matrix.n_rows)
+    cdef Index size = (matrix.n_columns + 1) * labels.n_classes
+    cdef cpp.JointScanJob job
+    job.model, job.flows = reading(model, size), as_flows(flows, matrix.n_rows)
+    job.is_compensated, job.resolution = dual_sum.ndim == 3, resolution
+    job.lead, job.top = writing(lead, matrix.n_rows), writing_int32(top, matrix.n_rows)
+    job.violated = <uint8_t*>address(violated, matrix.n_rows, 1, PyBUF_WRITABLE)
+    job.dual_sum = writing(dual_sum, size * (cpp.n_sum_lines if job.is_compensated else 1))
+    job.outflow, job.doubt = writing(outflow, labels.n_classes), reading(doubt, labels.n_classes)
+    with nogil:
+        kernels.scan_jointly(matrix, labels, lapack, job)
+    return job.totals
+
+
+def pair_gram(rows, pairs, weight, out):
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef Index size = (matrix.n_columns + 1) * pairs.n_classes
+    cdef double* to = writing(out, size * size)
+    cdef cpp.ClassPairs groups = cpp.ClassPairs(
+        pairs.n_classes,
+        len(pairs.first),
+        as_index(pairs.first),
+        as_index(pairs.second),
+        as_index(pairs.start),
+        as_index(pairs.row),
+        reading(weight, len(pairs.row)),
+    )
+    with nogil:
+        kernels.pair_gram(matrix, groups, lapack, to)
 
 
 def column_gap(penalty, model, dual_sum, size, noise, loss, dual_scale):
@@ -379,17 +453,20 @@ def draw(state, ranking, odds, seed, chosen, probability):
 cdef class Caller:
     """Lets a method call back into Python, and keeps any exception for afterwards."""
 
-    cdef object poll, system, error
-    cdef Index n_rows, size
+    cdef object poll, system, allocate, error
+    cdef Index n_rows, n_scalings, size
     cdef double last_poll
     cdef cpp.Host host
 
-    def __init__(self, poll, system=None, n_rows=0, size=0):
+    def __init__(self, poll, system=None, n_rows=0, n_pieces=0, size=0):
         self.poll, self.system, self.n_rows, self.size = poll, system, n_rows, size
-        self.last_poll = seconds_now()
-        self.host = cpp.Host(<void*>self, should_stop, NULL, NULL)
+        self.n_scalings, self.last_poll = n_rows, seconds_now()
+        self.host = cpp.Host(<void*>self, should_stop, NULL, NULL, NULL, NULL)
         if system is not None:
             self.host.factor, self.host.solve = call_factor, call_solve
+        if hasattr(system, "multiply"):
+            self.host.multiply, self.host.accumulate = call_multiply, call_accumulate
+            self.n_scalings = n_pieces
 
     cdef finish(self):
         if self.error is not None:
@@ -418,7 +495,7 @@ cdef bool call_factor(void* context, const double* scaling,
     cdef Caller self = <Caller>context
     try:
         return not self.system.factor(
-            <double[:self.n_rows]><double*>scaling, <double[:self.size]><double*>diagonal
+            <double[:self.n_scalings]><double*>scaling, <double[:self.size]><double*>diagonal
         )
     except BaseException as error:
         self.error = error
@@ -441,23 +518,41 @@ cdef bool call_solve(void* context, const double* right, const double* push, dou
     return True
 
 
-def ascend(rows, penalty, pieces, job, poll):
-    """The status, and the number of visits to rows."""
-    cdef cpp.Matrix matrix = as_matrix(rows)
-    cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
-    cdef Index count = len(pieces.y), size = matrix.n_columns + 1
-    cdef Caller caller = Caller(poll)
-    cdef cpp.AscentJob work = cpp.AscentJob(
-        count,
-        as_index(pieces.row),
-        reading(pieces.y, count),
-        reading(pieces.low, count),
-        reading(pieces.high, count),
-        writing(pieces.dual, count),
-        writing(job.model, size),
-        reading(job.dual_sum, size),
-        reading(job.variance, size - 1),
-        job.proximal_weight,
+cdef bool call_multiply(void* context, const double* move, double* out) noexcept with gil:
+    cdef Caller self = <Caller>context
+    try:
+        self.system.multiply(<double[:self.size]><double*>move, <double[:self.n_rows]>out)
+    except BaseException as error:
+        self.error = error
+    return self.error is not None
+
+
+cdef bool call_accumulate(void* context, const double* factors, double* out) noexcept with gil:
+    cdef Caller self = <Caller>context
+    try:
+        self.system.accumulate(<double[:self.n_rows]><double*>factors, <double[:self.size]>out)
+    except BaseException as error:
+        self.error = error
+    return self.error is not None
+
+
+cdef bool call_allocate(void* context, Index count, int32_t** rival,
+                        double** mass) noexcept with gil:
+    cdef Caller self = <Caller>context
+    try:
+        rivals, masses = self.allocate(count)
+        rival[0], mass[0] = writing_int32(rivals, count), writing(masses, count)
+    except BaseException as error:
+        self.error = error
+    return self.error is not None
+
+
+cdef cpp.AscentJob as_ascent_job(job, Index n_columns, Index n_outputs) except *:
+    return cpp.AscentJob(
+        writing(job.model, (n_columns + 1) * n_outputs),
+        reading(job.dual_sum, (n_columns + 1) * n_outputs),
+        reading(job.variance, n_columns),
+        reading(job.proximal_weight, n_outputs),
         job.has_intercept,
         job.average,
         job.target_gap,
@@ -465,9 +560,51 @@ def ascend(rows, penalty, pieces, job, poll):
         job.seed,
         0,
     )
+
+
+def ascend(rows, penalty, pieces, softness, job, poll):
+    """The status, and the number of visits to rows."""
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
+    cdef Index count = len(pieces.y)
+    cdef Caller caller = Caller(poll)
+    cdef cpp.AscentJob work = as_ascent_job(job, matrix.n_columns, 1)
+    cdef cpp.Pieces given = cpp.Pieces(
+        count,
+        as_index(pieces.row),
+        reading(pieces.y, count),
+        reading(pieces.low, count),
+        reading(pieces.high, count),
+        reading(softness, count),
+        writing(pieces.dual, count),
+    )
     cdef int status
     with nogil:
-        status = kernels.ascend(matrix, terms, caller.host, work)
+        status = kernels.ascend(matrix, given, terms, caller.host, work)
+    caller.finish()
+    return status, work.visits
+
+
+def ascend_jointly(rows, penalty, row, targets, flows, job, poll, new_start, allocate):
+    """As `ascend`. The caller keeps the two arrays that `allocate(count)` gives."""
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
+    cdef Index count = len(row)
+    cdef Caller caller = Caller(poll)
+    caller.allocate = allocate
+    cdef cpp.JointPieces given = cpp.JointPieces(
+        count,
+        as_index(row),
+        as_labels(targets, count),
+        as_flows(flows, count),
+        <Index*>address(new_start, count + 1, 8, PyBUF_WRITABLE),
+        <void*>caller,
+        call_allocate,
+    )
+    cdef cpp.AscentJob work = as_ascent_job(job, matrix.n_columns, given.labels.n_classes)
+    cdef int status
+    with nogil:
+        status = kernels.ascend_jointly(matrix, given, terms, lapack, caller.host, work)
     caller.finish()
     return status, work.visits
 
@@ -486,13 +623,15 @@ cdef cpp.Lines as_lines(lines) except *:
 cdef cpp.Piecewise as_piecewise(problem, target) except *:
     cdef Index count = len(problem.offset), size = problem.rows.n_columns + 1
     return cpp.Piecewise(
-        len(problem.own.y),
+        problem.n_own,
         as_index(problem.row),
         as_lines(problem.lines),
         as_lines(problem.squares),
         reading(problem.offset, count),
         reading(problem.low, count),
         reading(problem.high, count),
+        reading(problem.softness, count),
+        reading(problem.centre, count),
         reading(problem.gradient, size),
         reading(problem.curvature, size),
         reading(problem.damping, size),
@@ -516,7 +655,7 @@ def multipliers(problem, target, job, move, dual, max_iterations, poll):
     cdef cpp.Iterate iterate = as_iterate(problem, move, dual, max_iterations)
     cdef Caller caller = Caller(poll)
     cdef cpp.MultipliersJob work = cpp.MultipliersJob(
-        reading(job.penalty, len(dual)), job.width, job.is_single_stage, job.patience
+        reading(job.penalty, len(dual)), job.width, job.softness, job.is_single_stage, job.patience
     )
     cdef int status
     with nogil:
@@ -530,15 +669,13 @@ def interior(problem, target, job, move, dual, max_iterations, poll):
     cdef cpp.Matrix matrix = as_matrix(problem.rows)
     cdef cpp.Piecewise pieces = as_piecewise(problem, target)
     cdef cpp.Iterate iterate = as_iterate(problem, move, dual, max_iterations)
-    cdef Caller caller = Caller(poll, job.system, pieces.n_rows, matrix.n_columns + 1)
+    cdef Caller caller = Caller(poll, job.system, pieces.n_rows, len(dual), len(move))
     cdef cpp.InteriorJob work = cpp.InteriorJob(
         reading(job.guess, len(dual)),
         reading(job.low_weight, len(dual)),
         reading(job.high_weight, len(dual)),
         job.barrier,
         reading(job.proximal_weight, len(move)),
-        reading(job.softness, len(dual)),
-        reading(job.centre, len(dual)),
         job.ample_scaling,
         job.dual_room,
         <uint8_t*>address(job.is_active, len(dual), 1, PyBUF_WRITABLE),

@@ -20,8 +20,18 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
     struct Targets:
         const double* y
         const double* weight
-        double low, high, epsilon
+        double low, high, epsilon, softness
         bint one_sided
+
+    struct Labels:
+        const int32_t* code
+        const double* weight
+        Index n_classes
+
+    struct Flows:
+        const Index* start
+        const int32_t* rival
+        double* mass
 
     struct Penalty:
         double l1, l2
@@ -35,6 +45,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         Index n_steps
         const double* metric
         double intercept_metric
+        bint is_guarded
         double* model
         double* iterate_sum
 
@@ -52,6 +63,27 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         uint8_t* violated
         double* dual_sum
         RowTotals totals
+
+    struct JointScanJob:
+        const double* model
+        Flows flows
+        bint is_compensated
+        const double* doubt
+        double* lead
+        int32_t* top
+        double resolution
+        uint8_t* violated
+        double* dual_sum
+        double* outflow
+        RowTotals totals
+
+    struct ClassPairs:
+        Index n_classes, count
+        const Index* first
+        const Index* second
+        const Index* start
+        const Index* row
+        const double* weight
 
     struct ColumnGapJob:
         Index n_columns
@@ -75,6 +107,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
 
     struct Lapack:
         void (*syrk)(Index, Index, double, double*, Index, double*) noexcept
+        void (*gemm)(Index, Index, Index, double*, double*, Index, double*) noexcept
         bool (*potrf)(Index, double*, Index) noexcept
         void (*potrs)(Index, double*, Index, double*) noexcept
 
@@ -83,22 +116,36 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         bool (*should_stop)(void*) noexcept
         bool (*factor)(void*, const double*, const double*) noexcept
         bool (*solve)(void*, const double*, const double*, double*, double*) noexcept
+        bool (*multiply)(void*, const double*, double*) noexcept
+        bool (*accumulate)(void*, const double*, double*) noexcept
 
     struct AscentJob:
-        Index n_pieces
-        const Index* row
-        const double* y
-        const double* low
-        const double* high
-        double* dual
         double* model
         const double* dual_sum
         const double* variance
-        double proximal_weight
+        const double* proximal_weight
         bint has_intercept, average
         double target_gap, max_visits
         uint64_t seed
         double visits
+
+    struct Pieces:
+        Index count
+        const Index* row
+        const double* y
+        const double* low
+        const double* high
+        const double* softness
+        double* dual
+
+    struct JointPieces:
+        Index count
+        const Index* row
+        Labels labels
+        Flows flows
+        Index* new_start
+        void* context
+        bool (*allocate)(void*, Index, int32_t**, double**) noexcept
 
     struct Lines:
         Index count
@@ -113,6 +160,8 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* offset
         const double* low
         const double* high
+        const double* softness
+        const double* centre
         const double* gradient
         const double* curvature
         const double* damping
@@ -126,7 +175,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
 
     struct MultipliersJob:
         const double* penalty
-        double width
+        double width, softness
         bint is_single_stage
         Index patience
 
@@ -136,8 +185,6 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* high_weight
         double barrier
         const double* proximal_weight
-        const double* softness
-        const double* centre
         double ample_scaling, dual_room
         uint8_t* is_active
 
@@ -166,10 +213,16 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void smooth_duals(const Targets&, Index, const double*, double, double*, double*)
         void count_importance(const Targets&, Index, const Ranking&, double*)
         Index draw(const Targets&, Index, const Ranking&, const DrawJob&)
-        int ascend(const Matrix&, const Penalty&, const Host&, AscentJob&) except +
+        int ascend(const Matrix&, const Pieces&, const Penalty&, const Host&, AscentJob&) except +
         int multipliers(const Matrix&, const Piecewise&, const MultipliersJob&, const Lapack&,
                         const Host&, Iterate&) except +
         int interior(const Matrix&, const Piecewise&, const InteriorJob&, const Lapack&,
                      const Host&, Iterate&) except +
+        void shuffle_jointly(const Matrix&, const Labels&, const Penalty&,
+                             const ShuffleJob&) except +
+        void scan_jointly(const Matrix&, const Labels&, const Lapack&, JointScanJob&) except +
+        void pair_gram(const Matrix&, const ClassPairs&, const Lapack&, double*) except +
+        int ascend_jointly(const Matrix&, const JointPieces&, const Penalty&, const Lapack&,
+                           const Host&, AscentJob&) except +
 
     const Kernels* supported_kernels(int)

@@ -8,15 +8,30 @@ from shuffleprox._typing import Array, Floats
 
 
 class Loss(NamedTuple):
-    """The maximum over a in [low, high] of a (z - y) - epsilon |a|.
+    """The maximum over a in [low, high] of a (z - y) - epsilon |a| - softness a^2 / 2.
 
     A one-sided loss keeps only the half of the interval whose sign is opposite to y's.
+    With several outputs it is the multi-class hinge, and y holds each row's class.
     """
 
     low: float
     high: float
     epsilon: float = 0.0
     one_sided: bool = False
+    n_outputs: int = 1
+    softness: float = 0.0
+
+    @property
+    def is_joint(self) -> bool:
+        return self.n_outputs > 1
+
+    @property
+    def usual(self) -> "Loss":
+        """With no slope steeper than at a residual of 1."""
+        if not self.softness:
+            return self
+        most = 1 / self.softness
+        return self._replace(low=max(self.low, -most), high=min(self.high, most))
 
     @property
     def lipschitz(self) -> float:
@@ -33,6 +48,8 @@ class Loss(NamedTuple):
 
 
 HINGE = Loss(-1.0, 1.0, one_sided=True)
+_STEEPEST = 1e100  # stands for infinity, which the kernels could not multiply by 0
+SQUARED_HINGE = Loss(-_STEEPEST, _STEEPEST, one_sided=True, softness=0.5)
 
 
 def absolute(epsilon: float = 0.0) -> Loss:
@@ -47,7 +64,7 @@ class Targets(NamedTuple):
     """A loss, with each row's target and weight. None stands for weights of 1."""
 
     loss: Loss
-    y: Floats
+    y: Array
     weight: Floats | None
 
     def intervals(self) -> tuple[Floats, Floats]:
@@ -59,17 +76,46 @@ class Targets(NamedTuple):
             high *= self.y < 0
         return low, high
 
+    def softness(self) -> Floats | None:
+        """Each row's, if the loss is curved. No weight may be 0."""
+        if not self.loss.softness:
+            return None
+        return self.loss.softness / (np.ones(len(self.y)) if self.weight is None else self.weight)
+
 
 class Task(NamedTuple):
-    """One of the problems that share the data: a quantile, or one class against the rest."""
+    """One of the problems that share the data: a quantile, a class against the rest, or all."""
 
     loss: Loss
     positive_code: int | None = None
-    positive_share: float = 0.5  # of the weight
+    positive_share: float = 0.5  # of the weight; in a joint task, the largest class's
     has_one_class: bool = False  # the other has no weight
+    shares: tuple[float, ...] = ()  # of each label in a joint task; those of 0 have no output
+
+    @classmethod
+    def joint(cls, shares: Floats) -> Self:
+        loss = HINGE._replace(n_outputs=int(np.count_nonzero(shares)))
+        return cls(loss, None, float(shares.max()), False, tuple(shares.tolist()))
+
+    @property
+    def codes(self) -> list[int]:
+        """Of the classes that it scores."""
+        return np.flatnonzero(self.shares).tolist() if self.shares else [self.positive_code or 0]
+
+    @property
+    def class_shares(self) -> Floats:
+        """Of a joint task's outputs."""
+        return np.array(self.shares)[self.codes]
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        """A model's shape, past its first axis."""
+        return (self.loss.n_outputs,) * self.loss.is_joint
 
     def targets(self, y: Array, weight: Floats | None) -> Targets:
-        if self.positive_code is not None:
+        if self.loss.is_joint:
+            y = (np.cumsum(np.greater(self.shares, 0)) - 1).clip(0).astype(np.int32)[y]
+        elif self.positive_code is not None:
             y = (y == self.positive_code).astype(np.float64)
             y *= 2.0
             y -= 1.0
@@ -101,14 +147,27 @@ class Penalty(NamedTuple):
     def times(self, factor: float) -> Self:
         return self._replace(l1=factor * self.l1, l2=factor * self.l2)
 
-    def clip(self, weights: Floats) -> Floats:
-        return weights if self.low is None else np.clip(weights, self.low, self.high)
+    def repeated(self, count: int) -> Self:
+        """For a joint model's weights, read in order."""
+        if self.low is None or self.high is None:
+            return self
+        return self._replace(low=self.low.repeat(count), high=self.high.repeat(count))
 
-    def least_model(self, n_columns: int, intercept: float = 0.0) -> Floats:
+    def clip(self, weights: Floats) -> Floats:
+        """The columns lie along the first axis, as in a model and in `prox`."""
+        return weights if self.low is None else np.clip(weights.T, self.low, self.high).T
+
+    def least_model(
+        self, n_columns: int, intercept: float = 0.0, outputs: tuple[int, ...] = ()
+    ) -> Floats:
         """The allowed weights nearest to 0, then the intercept."""
-        return np.append(self.clip(np.zeros(n_columns)), intercept)
+        model = np.zeros((n_columns + 1, *outputs))
+        if self.low is not None:
+            model[:-1] = self.clip(model[:-1])
+        model[-1] = intercept
+        return model
 
     def prox(self, point: Floats, step: Floats | float) -> Floats:
         threshold = step * self.l1
-        shrunk = point - np.clip(point, -threshold, threshold)
-        return self.clip(shrunk / (1 + step * self.curvature))
+        shrunk = point.T - np.clip(point.T, -threshold, threshold)
+        return self.clip((shrunk / (1 + step * self.curvature)).T)

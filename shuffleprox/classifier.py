@@ -59,6 +59,8 @@ class ShuffleSVC(HingeModel, StreamingModel):
         self,
         C: float = 1.0,
         *,
+        loss: str = "hinge",
+        multi_class: str = "auto",
         l1_ratio: float = 0.0,
         class_weight: Any = None,
         tol: float | None = 1e-4,

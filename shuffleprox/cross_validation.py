@@ -53,6 +53,8 @@ class ShuffleSVCCV(SearchModel, HingeModel):
         self,
         Cs: Any = "auto",
         *,
+        loss: str = "hinge",
+        multi_class: str = "auto",
         l1_ratio: float = 0.0,
         class_weight: Any = None,
         tol: float | None = 1e-4,

@@ -91,6 +91,7 @@ template <class Weights, class Rows>
 void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
                 const ShuffleJob job) {
     Weights weights(rows, penalty, job);
+    const Columns<const double> metric(rows, job.is_guarded ? job.metric : nullptr);
     double intercept = job.model[rows.n_columns], intercept_sum = 0;
     for (Index t = 0; t < job.n_steps; ++t) {
         look_ahead(rows, t, job.n_steps, [&](Index at) {
@@ -102,9 +103,14 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
         const Index i = job.order[t];
         const auto row = rows[i];
         const RowLoss loss(targets, i, 0.0);
-        const double slope = loss.subgradient(weights.predict(row) + (intercept - targets.y[i]));
+        double slope = loss.subgradient(weights.predict(row) + (intercept - targets.y[i]));
         // As a branch, this lets the processor start on the next row before this one's is known.
         if (slope != 0) {
+            if (job.is_guarded) {
+                const double norm = job.metric ? squared_norm(row, metric)
+                                               : row.sum([](Index, auto x) { return x * x; });
+                slope /= greater(job.steps[t] * (norm + job.intercept_metric) / loss.softness(), 1.0);
+            }
             weights.advance(row, slope, job.steps[t]);
             intercept -= job.steps[t] * job.intercept_metric * slope;
         } else {
@@ -116,14 +122,64 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
     if (job.iterate_sum) job.iterate_sum[rows.n_columns] += intercept_sum;
 }
 
-void shuffle(const Matrix& matrix, const Targets& targets, const Penalty& penalty,
-             const ShuffleJob& job) {
+// The subgradient moves two classes: the row's own, and the first rival that most exceeds it.
+// Here the model and the sum of the iterates hold one whole class after another.
+template <class Weights, class Rows>
+void take_joint_steps(const Rows& rows, const Labels labels, const Penalty& penalty,
+                      const ShuffleJob job) {
+    const Index size = rows.n_columns + 1;
+    const Several<Weights> weights(labels.n_classes, [&](Index k) {
+        ShuffleJob own = job;
+        own.model += k * size;
+        if (own.iterate_sum) own.iterate_sum += k * size;
+        return Weights(rows, penalty, own);
+    });
+    double* const intercepts = job.model + rows.n_columns;
+    for (Index t = 0; t < job.n_steps; ++t) {
+        look_ahead(rows, t, job.n_steps, [&](Index at) { return job.order[at]; });
+        const Index i = job.order[t], own = labels.code[i];
+        const auto row = rows[i];
+        const double weight = weight_of(labels.weight, i);
+        Index top = own;
+        double highest = weights[own].predict(row) + intercepts[own * size] - 1;
+        for (Index k = 0; k < labels.n_classes && weight > 0; ++k) {
+            if (k == own) continue;
+            const double score = weights[k].predict(row) + intercepts[k * size];
+            top = score > highest ? k : top;
+            highest = greater(score, highest);
+        }
+        for (Index k = 0; k < labels.n_classes; ++k) {
+            const double slope = weight * ((k == top) - (k == own));
+            weights[k].advance(row, slope, job.steps[t]);
+            intercepts[k * size] -= job.steps[t] * job.intercept_metric * slope;
+            if (job.iterate_sum) job.iterate_sum[k * size + size - 1] += intercepts[k * size];
+        }
+    }
+}
+
+// Calls visit(rows, tag), where the tag's type is the Weights class for the job.
+template <class Visit>
+void with_weights(const Matrix& matrix, const Penalty& penalty, const ShuffleJob& job,
+                  Visit visit) {
     const bool shrinks_alike =
         penalty.l1 == 0 && !penalty.low && !penalty.l2_scale && !job.metric && !job.iterate_sum;
     with_rows(matrix, [&]<class Rows>(const Rows& rows) {
-        using General = std::conditional_t<Rows::is_dense, EagerWeights, LazyWeights>;
-        if (shrinks_alike) return take_steps<ScaledWeights>(rows, targets, penalty, job);
-        take_steps<General>(rows, targets, penalty, job);
+        if (shrinks_alike) return visit(rows, std::type_identity<ScaledWeights>{});
+        visit(rows, std::conditional<Rows::is_dense, EagerWeights, LazyWeights>{});
+    });
+}
+
+void shuffle(const Matrix& matrix, const Targets& targets, const Penalty& penalty,
+             const ShuffleJob& job) {
+    with_weights(matrix, penalty, job, [&]<class Tag>(const auto& rows, Tag) {
+        take_steps<typename Tag::type>(rows, targets, penalty, job);
+    });
+}
+
+void shuffle_jointly(const Matrix& matrix, const Labels& labels, const Penalty& penalty,
+                     const ShuffleJob& job) {
+    with_weights(matrix, penalty, job, [&]<class Tag>(const auto& rows, Tag) {
+        take_joint_steps<typename Tag::type>(rows, labels, penalty, job);
     });
 }
 

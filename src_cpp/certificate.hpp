@@ -1,5 +1,5 @@
 // The duality gap of a model w and dual values a, as a sum of terms that are never negative:
-//     rows:     loss_i(r_i) - (a_i r_i - epsilon |a_i|)
+//     rows:     loss_i(r_i) - (a_i r_i - epsilon |a_i| - softness_i a_i^2 / 2)
 //     columns:  penalty_j(w_j) + conjugate_j(-v_j) + v_j w_j,   v = sum of a_i x_i.
 // In this form an outlier in y costs no precision. docs/certificate.md has the proof.
 #pragma once
@@ -42,11 +42,19 @@ class RowScan {
             const V y = has_y ? like : load(targets.y + first + k, like);
             const V r = only_if(loss.weight > 0.0, load(residuals + k, like) - y);
             const V slope = loss.subgradient(r);
-            const V dual = resets ? slope : clip(load(duals + k, like), loss.low, loss.high);
+            const V given = resets ? slope : load(duals + k, like);
+            const V dual =
+                clip(only_if(given == given, given) + only_if(given != given, slope), loss.low,
+                     loss.high);
             store(residuals + k, r);
             store(duals + k, dual);
-            const V gap = (slope - dual) * r - loss.epsilon * (magnitude(slope) - magnitude(dual));
+            V gap = (slope - dual) * r - loss.epsilon * (magnitude(slope) - magnitude(dual));
             losses.add(slope * r - loss.epsilon * magnitude(slope));
+            if (targets.softness > 0) {
+                const V half = 0.5 * loss.softness();
+                gap -= half * (slope - dual) * (slope + dual);
+                losses.add(-half * slope * slope);
+            }
             gaps.add(gap);
             mass.add(magnitude(dual));
             too_low.raise(loss.least_residual(dual) - r);

@@ -82,11 +82,22 @@ class InteriorPoint : NewtonMethod {
             const double range = high_[k] - low_[k];
             const double at_low = barrier_ * job_.low_weight[k];
             const double at_high = barrier_ * job_.high_weight[k];
-            const bool rising = job_.guess[k] > 0;
+            const bool is_soft = softness_ && softness_[k] * range * range > at_low + at_high;
+            const double best = is_soft ? centre_[k] + job_.guess[k] / softness_[k] : 0;
+            const bool rising = is_soft ? 2 * best > low_[k] + high_[k] : job_.guess[k] > 0;
             const double near = rising ? at_high : at_low, far = (rising ? at_low : at_high) / near;
-            const double work = lesser(std::fabs(job_.guess[k]) * range / near, 1e150);
-            const double root = std::sqrt((work + far - 1) * (work + far - 1) + 4 * far);
-            const double least = 2 * range / (work + far + 1 + root);
+            double least;  // from the nearer end
+            if (is_soft) {
+                const double inside = rising ? high_[k] - best : best - low_[k];
+                const double push = near / softness_[k];
+                const double root = std::hypot(inside, 2 * std::sqrt(push));
+                least = inside > 0 ? (inside + root) / 2 : 2 * push / (root - inside);
+                least = lesser(least, range / 2);
+            } else {
+                const double work = lesser(std::fabs(job_.guess[k]) * range / near, 1e150);
+                const double root = std::sqrt((work + far - 1) * (work + far - 1) + 4 * far);
+                least = 2 * range / (work + far + 1 + root);
+            }
             dual_[k] = rising ? high_[k] - least : low_[k] + least;
             above_[k] = rising ? range - least : least;
             below_[k] = rising ? least : range - least;
@@ -107,17 +118,11 @@ class InteriorPoint : NewtonMethod {
                               only_if(!(is_low || is_high), at(dual_));
             store(dual_ + k, dual);
             complementarity.add(above * at(low_slack_) + below * at(high_slack_));
-            auto offset = at(offset_);
-            if (job_.softness) offset -= at(job_.softness) * (dual - at(job_.centre));
-            store(residual_ + k, offset + at(shift_));
-            const auto gap_at = [&](auto residual) {
-                if (!job_.softness) return piece_gap(dual, residual, low, high);
-                const auto softness = greater(at(job_.softness), decltype(dual)(least_curvature));
-                const auto rise = clip(residual / softness, low - dual, high - dual);
-                return rise * (residual - 0.5 * softness * rise);
-            };
-            gap.add(gap_at(at(residual_)));
-            gap_at_start.add(gap_at(offset));
+            const auto residual = at(offset_) + at(shift_);
+            store(residual_ + k,
+                  softness_ ? residual - at(softness_) * (dual - at(centre_)) : residual);
+            gap.add(gap_at(k, dual, residual));
+            gap_at_start.add(gap_at(k, dual, at(offset_)));
         });
         find_dual_residual();
         complementarity_ = complementarity.sum();
@@ -129,7 +134,7 @@ class InteriorPoint : NewtonMethod {
     void set_scaling() {
         each_piece([&](Index k, auto at) {
             auto inverse = at(low_slack_) / at(above_) + at(high_slack_) / at(below_);
-            if (job_.softness) inverse += at(job_.softness);
+            if (softness_) inverse += at(softness_);
             store(scaling_ + k, 1.0 / inverse);
         });
     }
@@ -145,7 +150,8 @@ class InteriorPoint : NewtonMethod {
         for (Index j = 0; j < size_; ++j)
             diagonal_[j] = problem_.curvature[j] + fall * job_.proximal_weight[j];
         if (host_.factor) {
-            for (Index k = n_rows_; k < count_; ++k) add_kink(k, scaling_[k], diagonal_);
+            if (!host_.multiply)
+                for (Index k = n_rows_; k < count_; ++k) add_kink(k, scaling_[k], diagonal_);
             return !host_.factor(host_.context, scaling_, diagonal_);
         }
         std::memset(scratch_, 0, bytes(size_ * size_));

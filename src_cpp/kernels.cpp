@@ -7,6 +7,9 @@
 #include "draw.hpp"
 #include "hash.hpp"
 #include "interior.hpp"
+#include "joint_ascent.hpp"
+#include "joint_products.hpp"
+#include "joint_scan.hpp"
 #include "multipliers.hpp"
 #include "products.hpp"
 
@@ -37,6 +40,10 @@ constinit const Kernels SHUFFLEPROX_TABLE = {
     .ascend = ascend,
     .multipliers = multipliers,
     .interior = interior,
+    .shuffle_jointly = shuffle_jointly,
+    .scan_jointly = scan_jointly,
+    .pair_gram = pair_gram,
+    .ascend_jointly = ascend_jointly,
 };
 
 }  // namespace shuffleprox

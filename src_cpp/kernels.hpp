@@ -17,13 +17,28 @@ struct Matrix {
     const double* shift;  // null, or one value a column
 };
 
-// Row i's loss is the maximum over a in weight_i [low, high] of a (z - y_i) - epsilon |a|.
+// Row i's loss is the maximum over a in weight_i [low, high] of
+//     a (z - y_i) - epsilon |a| - softness a^2 / (2 weight_i).
 // A one-sided loss keeps only the half of the interval whose sign is opposite to y_i's.
 struct Targets {
     const double* y;
     const double* weight;  // null means all ones
-    double low, high, epsilon;
+    double low, high, epsilon, softness;
     bool one_sided;
+};
+
+// Row i's multi-class hinge is weight_i times the maximum over k of z_k - z_code + [k != code].
+struct Labels {
+    const std::int32_t* code;
+    const double* weight;  // null means all ones
+    Index n_classes;
+};
+
+// Its dual values: each row sends mass to rival classes, at most its weight in all. A CSR matrix.
+struct Flows {
+    const Index* start;
+    const std::int32_t* rival;
+    double* mass;
 };
 
 // The sum over j of l1 |w_j| + l2 l2_scale_j w_j^2 / 2, with low <= w <= high.
@@ -35,6 +50,7 @@ struct Penalty {
 };
 
 // Models, dual sums and gradients hold n_columns + 1 values: the intercept's comes last.
+// In a joint model each of those is n_classes values in a row.
 
 struct ShuffleJob {
     const Index* order;
@@ -42,6 +58,7 @@ struct ShuffleJob {
     Index n_steps;
     const double* metric;     // multiplies each column's step; null, or powers of two on CSR
     double intercept_metric;  // 0 holds the intercept still
+    bool is_guarded;          // cuts short a step that would carry its row past its loss's least
     double* model;
     double* iterate_sum;  // null, or every iterate is added to it
 };
@@ -53,7 +70,7 @@ enum SumLine : int { sum_high, sum_low, sum_magnitude, sum_drift, n_sum_lines };
 // Sums over the rows, of which the certificate is made.
 struct RowTotals {
     double loss;
-    double gap;       // of loss_i - (a_i r_i - epsilon |a_i|)
+    double gap;       // of loss_i less its term at a_i
     double mass;      // of |a_i|
     double exposure;  // compensated only: of |x_i| . |w| + |b|, times the slope that an error meets
     Index n_violators;
@@ -63,7 +80,7 @@ struct RowTotals {
 
 struct ScanJob {
     const double* model;
-    double* dual;  // is moved into its interval; null stands for the subgradients
+    double* dual;  // is moved into its interval; null or NaN stands for the subgradient
     bool takes_subgradients;
     bool is_compensated;
     double* residual;        // may be null
@@ -71,6 +88,30 @@ struct ScanJob {
     std::uint8_t* violated;  // null, or is set for each violator
     double* dual_sum;        // the sum of a_i [x_i, 1] is added to it
     RowTotals totals;
+};
+
+struct JointScanJob {
+    const double* model;
+    Flows flows;          // are moved within their limits; null stands for the subgradients
+    bool is_compensated;  // `dual_sum` is then one compensated sum for each class
+    const double* doubt;  // of each class's scores
+    // Each row gets the class of its largest term, and the least by which that leads another, over
+    // the larger of the two classes' doubts.
+    std::int32_t* top;
+    double* lead;
+    double resolution;    // as in ScanJob, like the rest
+    std::uint8_t* violated;
+    double* dual_sum;
+    double* outflow;  // each class's rows' mass is added to it
+    RowTotals totals;
+};
+
+// The rows that have two given classes among their terms make a group.
+struct ClassPairs {
+    Index n_classes, count;
+    const Index *first, *second, *start;  // of each group
+    const Index* row;
+    const double* weight;
 };
 
 struct ColumnGapJob {
@@ -120,6 +161,9 @@ enum Status : int {
 struct Lapack {
     // Adds sign * rows' rows to the lower triangle of the C-ordered `out`.
     void (*syrk)(Index size, Index count, double sign, double* rows, Index stride, double* out);
+    // Sets out[i][k] to the dot product of line i of `rows` and line k of `lines`.
+    void (*gemm)(Index n_rows, Index n_lines, Index size, double* rows, double* lines, Index stride,
+                 double* out);
     // Cholesky on the upper triangle of a C-ordered matrix. False if that is not definite.
     bool (*potrf)(Index size, double* matrix, Index stride);
     void (*potrs)(Index size, double* factor, Index stride, double* vector);
@@ -133,23 +177,44 @@ struct Host {
     bool (*factor)(void* context, const double* scaling, const double* diagonal);
     bool (*solve)(void* context, const double* right, const double* push, double* move,
                   double* change);
+    // Null, or these stand in for the matrix: out = A move, and sum += A' factors.
+    // `factor` then takes in the kinks itself, whose scalings follow the rows'.
+    bool (*multiply)(void* context, const double* move, double* out);
+    bool (*accumulate)(void* context, const double* factors, double* sum);
 };
 
-// Hinge pieces: the maximum over a in [low_k, high_k] of a (x_{row_k} . model - y_k).
+// What both kinds of dual ascent take; see proximal.hpp.
 struct AscentJob {
-    Index n_pieces;
-    const Index* row;
-    const double *y, *low, *high;
-    double* dual;
     double* model;           // the first centre going in, the result coming out
-    const double* dual_sum;  // over all rows, with or without a piece
+    const double* dual_sum;  // over all rows, swept or not
     const double* variance;
-    double proximal_weight;
+    const double* proximal_weight;  // one for each output
     bool has_intercept;
     bool average;  // return the mean over the sweeps; every varying column must be damped
     double target_gap, max_visits;
     std::uint64_t seed;
     double visits;
+};
+
+// Each is the maximum over a in [low_k, high_k] of
+//     a (x_{row_k} . model - y_k) - softness_k a^2 / 2.
+struct Pieces {
+    Index count;
+    const Index* row;
+    const double *y, *low, *high;
+    const double* softness;  // null means zeros
+    double* dual;
+};
+
+// Rows of a joint problem. Their new flows are written to the arrays that `allocate` gives.
+struct JointPieces {
+    Index count;
+    const Index* row;
+    Labels labels;
+    Flows flows;
+    Index* new_start;
+    void* context;
+    bool (*allocate)(void* context, Index count, std::int32_t** rival, double** mass);
 };
 
 // A small CSR matrix over the coordinates, the intercept's included.
@@ -165,6 +230,8 @@ struct Piecewise {
     const Index* row;  // null means the first n_rows
     Lines kinks, squares;
     const double *offset, *low, *high;
+    // Null, or each piece's maximum is less softness (a - centre)^2 / 2.
+    const double *softness, *centre;
     const double *gradient, *curvature;
     const double* damping;  // a typical curvature, of which the proximal terms are multiples
     bool has_intercept;
@@ -181,6 +248,7 @@ struct Iterate {
 struct MultipliersJob {
     const double* penalty;  // each piece's penalty parameter, times `width`
     double width;           // of the first stage's smoothed kinks
+    double softness;        // each row's softness times its penalty
     bool is_single_stage;
     Index patience;  // the steps to spend on finishing, which the interior-point method does surely
 };
@@ -192,9 +260,6 @@ struct InteriorJob {
     const double *low_weight, *high_weight;
     double barrier;                 // the first barrier parameter
     const double* proximal_weight;  // of each coordinate at first; it follows the barrier
-    // Null, or each piece's maximum is less softness (a - centre)^2 / 2.
-    const double* softness;
-    const double* centre;
     // A row's scaling is at most ample_scaling + dual_room^2 / barrier.
     double ample_scaling, dual_room;
     std::uint8_t* is_active;  // is set for the pieces that end on their kink
@@ -232,11 +297,16 @@ struct Kernels {
                          double* dual, double* changes);
     void (*count_importance)(const Targets&, Index n_rows, const Ranking&, double* histogram);
     Index (*draw)(const Targets&, Index n_rows, const Ranking&, const DrawJob&);
-    Status (*ascend)(const Matrix&, const Penalty&, const Host&, AscentJob&);
+    Status (*ascend)(const Matrix&, const Pieces&, const Penalty&, const Host&, AscentJob&);
     Status (*multipliers)(const Matrix&, const Piecewise&, const MultipliersJob&, const Lapack&,
                           const Host&, Iterate&);
     Status (*interior)(const Matrix&, const Piecewise&, const InteriorJob&, const Lapack&,
                        const Host&, Iterate&);
+    void (*shuffle_jointly)(const Matrix&, const Labels&, const Penalty&, const ShuffleJob&);
+    void (*scan_jointly)(const Matrix&, const Labels&, const Lapack&, JointScanJob&);
+    void (*pair_gram)(const Matrix&, const ClassPairs&, const Lapack&, double* out);
+    Status (*ascend_jointly)(const Matrix&, const JointPieces&, const Penalty&, const Lapack&,
+                             const Host&, AscentJob&);
 };
 
 // The kernel tables that this processor can run, slowest first; null past the last.

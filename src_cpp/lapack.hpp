@@ -19,6 +19,18 @@ void call_syrk(void (*syrk)(char*, char*, Int*, Int*, double*, double*, Int*, do
 }
 
 template <class Int>
+void call_gemm(void (*gemm)(char*, char*, Int*, Int*, Int*, double*, double*, Int*, double*, Int*,
+                            double*, double*, Int*),
+               Index n_rows, Index n_lines, Index size, double* rows, double* lines, Index stride,
+               double* out) {
+    char transposed = 'T', plain = 'N';
+    double one = 1, zero = 0;
+    Int m = static_cast<Int>(n_lines), n = static_cast<Int>(n_rows), k = static_cast<Int>(size);
+    Int lda = static_cast<Int>(stride);
+    gemm(&transposed, &plain, &m, &n, &k, &one, lines, &lda, rows, &lda, &zero, out, &m);
+}
+
+template <class Int>
 bool call_potrf(void (*potrf)(char*, Int*, double*, Int*, Int*), Index size, double* matrix,
                 Index stride) {
     char lower = 'L';

@@ -1,6 +1,7 @@
 // The method of multipliers with semismooth Newton steps (as in Li, Sun and Toh 2018).
 // Each stage smooths every kink over residuals about `width` wide,
 //     a_k = clip(point_k),   point_k = (a_k of the stage before) + penalty_k r_k / width,
+// which a curved loss averages with its own slope, as `width` is to its softness,
 // and minimises by Newton's method with a line search. Only the active set, the pieces that are not
 // clipped, has curvature, so a step costs one product with A and a small Cholesky factorisation.
 #pragma once
@@ -67,28 +68,39 @@ class Multipliers : NewtonMethod {
         return low_[k] < point_[k] && point_[k] < high_[k];
     }
 
+    double row_width() const { return width_ + job_.softness; }
+
+    void set_rates() {
+        const double per_row = 1 / row_width(), per_kink = 1 / width_;
+        for (Index k = 0; k < n_rows_; ++k) rate_[k] = job_.penalty[k] * per_row;
+        for (Index k = n_rows_; k < count_; ++k) rate_[k] = job_.penalty[k] * per_kink;
+    }
+
     // Moves along the direction, or starts a stage, and lists the rows that may have curvature.
     void advance(double length, bool new_stage) {
-        const double per_width = 1 / width_;
+        if (new_stage) set_rates();
+        const double pull = job_.softness / row_width();
         Total gap, gap_at_start;
         Index n_listed = 0;
         Index* const listed = listed_;
         double *const values = values_, *const shifts = shift_, *const points = point_;
         double* const duals = dual_;
-        const double *offsets = offset_, *lows = low_, *highs = high_, *penalty = job_.penalty;
+        const double *offsets = offset_, *lows = low_, *highs = high_, *rates = rate_;
         const double* direction = direction_;
         vectorised(count_, [&](Index k, auto like) {
             const auto at = [&](const double* from) { return load(from + k, like); };
             const auto low = at(lows), high = at(highs), offset = at(offsets), before = at(duals);
             const auto moved = length * at(direction), shift = at(shifts) + moved;
-            const auto residual = offset + shift, rate = at(penalty) * per_width;
-            const auto point = new_stage ? before + rate * residual : at(points) + rate * moved;
+            const auto residual = offset + shift, rate = at(rates);
+            auto point = new_stage ? before + rate * residual : at(points) + rate * moved;
+            if (new_stage && softness_)
+                point += only_if(at(softness_) > 0.0, pull * (at(centre_) - before));
             const auto dual = clip(point, low, high);
             store(shifts + k, shift);
             store(points + k, point);
             store(duals + k, dual);
-            gap.add(piece_gap(dual, residual, low, high));
-            gap_at_start.add(piece_gap(dual, offset, low, high));
+            gap.add(gap_at(k, dual, residual));
+            gap_at_start.add(gap_at(k, dual, offset));
             auto active = bits(dual != before) | bits(dual == point);
             if (!active) return;
             double changes[lanes];
@@ -168,15 +180,15 @@ class Multipliers : NewtonMethod {
         update_gram();
         // The first stage's wide active set shows the curvature that narrower ones may miss.
         if (is_first_stage_)
-            for (Index at = 0; at < size_ * size_; ++at) prior_[at] = gram_[at] / width_;
+            for (Index at = 0; at < size_ * size_; ++at) prior_[at] = gram_[at] / row_width();
         for (Index j = 0; j < size_; ++j) {
             diagonal_[j] =
                 problem_.curvature[j] + damping_share * proximal_weight_ * problem_.damping[j];
             step_[j] = dual_residual_[j];
         }
-        const auto scaling = [&](Index k) { return is_active(k) ? job_.penalty[k] / width_ : 0; };
-        const auto entry = [&](Index at) {
-            return gram_[at] / width_ + proximal_weight_ * prior_[at];
+        const auto scaling = [&](Index k) { return is_active(k) ? rate_[k] : 0; };
+        const auto entry = [&, per_width = 1 / row_width()](Index at) {
+            return gram_[at] * per_width + proximal_weight_ * prior_[at];
         };
         if (!factor_normal_matrix(entry, scaling)) return false;
         solve_normal_equations();
@@ -189,13 +201,12 @@ class Multipliers : NewtonMethod {
         const double bending = curvature_along(step_);
         double short_of = 0, past = infinity, slope_short = -decrement, slope_past = 0, length = 1;
         for (int trial = 0; trial < max_line_trials; ++trial) {
-            const double scale = length / width_;
             Total gained, steepness;
             vectorised(count_, [&](Index k, auto like) {
                 const auto at = [&](const double* from) { return load(from + k, like); };
-                const auto direction = at(direction_), rate = at(job_.penalty) * direction;
+                const auto direction = at(direction_), rate = at(rate_) * direction;
                 const auto point = at(point_), low = at(low_), high = at(high_);
-                const auto moved = point + scale * rate, dual = clip(moved, low, high);
+                const auto moved = point + length * rate, dual = clip(moved, low, high);
                 gained.add((dual - clip(point, low, high)) * direction);
                 steepness.add(only_if(dual == moved, rate * direction));
             });
@@ -203,7 +214,7 @@ class Multipliers : NewtonMethod {
             if (std::fabs(slope) <= line_tolerance * decrement) break;
             (slope < 0 ? short_of : past) = length;
             (slope < 0 ? slope_short : slope_past) = slope;
-            double next = length - slope / (steepness.sum() / width_ + bending);
+            double next = length - slope / (steepness.sum() + bending);
             if (std::isinf(past)) {
                 next = lesser(next, most_line_growth * length);
             } else if (!(next > short_of && next < past)) {
@@ -230,7 +241,7 @@ class Multipliers : NewtonMethod {
 
     const MultipliersJob job_;
     double width_, proximal_weight_ = first_proximal_weight;
-    Buffer<double> point_{count_}, direction_{count_}, values_{count_};
+    Buffer<double> point_{count_}, rate_{count_}, direction_{count_}, values_{count_};
     Buffer<double> gram_{size_ * size_}, prior_{size_ * size_};
     Buffer<Index> active_{count_}, listed_{count_}, rows_{problem_.row ? count_ : 0};
     Buffer<bool> in_gram_{count_};

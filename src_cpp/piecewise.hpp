@@ -11,12 +11,6 @@
 namespace shuffleprox {
 namespace {
 
-// How far a r falls short of the piece's maximum.
-template <class V>
-ALWAYS_INLINE V piece_gap(V dual, V residual, V low, V high) {
-    return greater((high - dual) * residual, (low - dual) * residual);
-}
-
 double dot(const Lines& lines, Index k, const double* with) {
     double sum = 0;
     for (Index at = lines.start[k]; at < lines.start[k + 1]; ++at)
@@ -60,12 +54,18 @@ class NewtonMethod {
     }
 
     void apply(const double* move, double* out) const {
-        multiply(matrix_, problem_.row, n_rows_, move, out);
+        if (host_.multiply)
+            host_.multiply(host_.context, move, out);
+        else
+            multiply(matrix_, problem_.row, n_rows_, move, out);
         for (Index k = n_rows_; k < count_; ++k) out[k] = dot(problem_.kinks, k - n_rows_, move);
     }
 
     void add_transposed(const double* factors, double* sum) const {
-        accumulate(matrix_, problem_.row, factors, n_rows_, sum);
+        if (host_.accumulate)
+            host_.accumulate(host_.context, factors, sum);
+        else
+            accumulate(matrix_, problem_.row, factors, n_rows_, sum);
         for (Index k = n_rows_; k < count_; ++k) add_kink(k, factors[k], sum);
         if (!problem_.has_intercept) sum[size_ - 1] = 0;
     }
@@ -91,6 +91,16 @@ class NewtonMethod {
         for (Index k = 0; k < problem_.squares.count; ++k)
             sum += std::pow(dot(problem_.squares, k, direction), 2);
         return sum;
+    }
+
+    // Of piece k, or of a vector of pieces from k on.
+    template <class V>
+    ALWAYS_INLINE V gap_at(Index k, V dual, V residual) const {
+        const V low = load(low_ + k, dual), high = load(high_ + k, dual);
+        if (!softness_) return piece_gap(dual, residual, low, high);
+        const V softness = load(softness_ + k, dual);
+        residual -= softness * (dual - load(centre_ + k, dual));
+        return piece_gap(dual, residual, low, high, softness);
     }
 
     // The pieces' gaps give the objective's change without their values, which may be huge.
@@ -149,6 +159,7 @@ class NewtonMethod {
     const Index n_rows_, count_, size_;
     const double *const offset_ = problem_.offset, *const low_ = problem_.low;
     const double* const high_ = problem_.high;
+    const double *const softness_ = problem_.softness, *const centre_ = problem_.centre;
     double* const dual_ = iterate_.dual;
     Buffer<double> shift_;  // A m
     Buffer<double> dual_residual_, step_, diagonal_;

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <new>
 #include <type_traits>
 #include <xsimd/xsimd.hpp>
 
@@ -100,21 +101,54 @@ ALWAYS_INLINE void prefetch(const void* address) {
 #endif
 }
 
+template <class T>
+ALWAYS_INLINE void exchange(T& a, T& b) {
+    const T first = a;
+    a = b;
+    b = first;
+}
+
 // Zeroed storage on a cache-line boundary, with room for a last partial vector.
 template <class T>
 class Buffer {
   public:
-    explicit Buffer(Index count) : raw_(new char[padded(count) * sizeof(T) + line]()) {
+    explicit Buffer(Index count) : Buffer(count, true) {}
+    // Memory that is neither zeroed nor used costs nothing.
+    Buffer(Index count, bool is_zeroed) : raw_(new char[padded(count) * sizeof(T) + line]) {
+        if (is_zeroed) std::memset(raw_, 0, padded(count) * sizeof(T) + line);
         data_ = reinterpret_cast<T*>(raw_ + -reinterpret_cast<std::uintptr_t>(raw_) % line);
     }
     Buffer(const Buffer&) = delete;
     ~Buffer() { delete[] raw_; }
     operator T*() const { return data_; }
 
+    void swap(Buffer& other) {
+        exchange(raw_, other.raw_);
+        exchange(data_, other.data_);
+    }
+
   private:
     static constexpr std::uintptr_t line = 64;
     char* raw_;
     T* data_;
+};
+
+// The objects make(0), make(1) and so on, which need not be movable.
+template <class T>
+class Several {
+  public:
+    template <class Make>
+    Several(Index count, Make make) : items_(count) {
+        for (; count_ < count; ++count_) new (items_ + count_) T(make(count_));
+    }
+    ~Several() {
+        while (count_) items_[--count_].~T();
+    }
+    T& operator[](Index k) const { return items_[k]; }
+
+  private:
+    Buffer<T> items_;
+    Index count_ = 0;
 };
 
 // One value a column. Dense rows work in whole vectors, so they get a padded copy, which is

@@ -3,6 +3,7 @@
 import math
 import tracemalloc
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import clarabel
 import joblib
@@ -12,11 +13,15 @@ import scipy.sparse as sp
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 
 _OPTIMA = {}
+HINGES = ("hinge", "squared_hinge", "crammer_singer")
 
 
 @dataclass
 class Case:
-    """The mean weighted loss plus alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)."""
+    """The mean weighted loss plus alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2).
+
+    For "crammer_singer", y counts the classes from 0, and each has weight.
+    """
 
     X: np.ndarray
     y: np.ndarray
@@ -36,6 +41,10 @@ class Case:
     def weights(self):
         return np.ones(len(self.y)) if self.weight is None else self.weight
 
+    @property
+    def n_outputs(self):
+        return int(self.y.max()) + 1 if self.loss == "crammer_singer" else 1
+
     def estimator(self, **options):
         options = {
             "l1_ratio": self.l1_ratio,
@@ -43,8 +52,9 @@ class Case:
             "fit_intercept": self.fit_intercept,
             "random_state": 0,
         } | options
-        if self.loss == "hinge":
-            return ShuffleSVC(1 / (self.alpha * self.weights.sum()), **options)
+        if self.loss in HINGES:
+            loss = "squared_hinge" if self.loss == "squared_hinge" else "hinge"
+            return ShuffleSVC(1 / (self.alpha * self.weights.sum()), loss=loss, **options)
         if self.loss == "pinball":
             return ShuffleQuantileRegressor(self.quantile, alpha=self.alpha, **options)
         return ShuffleL1Regressor(self.alpha, epsilon=self.epsilon, **options)
@@ -55,7 +65,7 @@ class Case:
 
     def lines(self, y):
         """Each row's loss is the largest of 0 and slope * prediction + offset over these."""
-        if self.loss == "hinge":
+        if self.loss in HINGES:
             return [(-y, np.ones_like(y))]
         up, down = (1 - self.quantile, self.quantile) if self.loss == "pinball" else (1.0, 1.0)
         ones = np.ones_like(y)
@@ -65,15 +75,17 @@ class Case:
         """With `exactly`, no digit is lost however much a row's terms cancel."""
         w, b, used = np.ravel(coef), np.ravel(intercept)[0], self.weights > 0
         X, y = self.X[used], self.y[used]
-        if exactly:  # the lines are then taken about each row's target
+        if self.loss == "crammer_singer":
+            losses = joint_terms(X, y, np.asarray(coef), np.asarray(intercept), exactly)
+        elif exactly:  # the lines are then taken about each row's target
             residual, lines = exact_residuals(X, y, w, b), self.lines(y)
-            at_target = 0.0 if self.loss == "hinge" else -self.epsilon
+            at_target = 0.0 if self.loss in HINGES else -self.epsilon
             losses = [slope * residual + at_target for slope, _ in lines]
         else:
             losses = [slope * (X @ w + b) + offset for slope, offset in self.lines(y)]
-        loss = np.average(np.maximum(np.max(losses, axis=0), 0), weights=self.weights[used])
+        losses = np.maximum(np.max(losses, axis=0), 0) ** (1 + (self.loss == "squared_hinge"))
         penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) / 2 * w @ w
-        return loss + self.alpha * penalty
+        return np.average(losses, weights=self.weights[used]) + self.alpha * penalty
 
     def limits(self):
         low, high = self.bounds or (-np.inf, np.inf)
@@ -104,35 +116,48 @@ class Case:
         if whiten:
             basis = whitening(rows, self.alpha * np.r_[1 / scale, 0], np.r_[mean / scale, 0])
             rows = (rows @ basis).astype(float)
-        if hint is not None:
+        if hint is not None and self.loss not in HINGES[1:]:
             rows, y, weight = merge_far_rows(rows, y, weight, hint[used], self.loss == "hinge")
             n = len(y)
         # The variables are the move in the basis, the sizes of the scaled weights, and the losses.
-        rows, picks, eye = sp.csr_array(rows), sp.csr_array(basis[:-1]), sp.eye_array(d)
+        rows, n_outputs, width = sp.csr_array(rows), self.n_outputs, rows.shape[1]
+        picks = sp.block_diag([sp.csr_array(basis[:-1])] * n_outputs, format="csr")
+        eye, scales = sp.eye_array(d * n_outputs), np.tile(scale, n_outputs)
         l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
         sized = picks * bool(l1)
         blocks = [[sized, -eye, None], [-sized, -eye, None], [None, None, -sp.eye_array(n)]]
-        limits = [np.zeros(2 * d + n)]
-        for slope, offset in self.lines(y):
-            blocks.append([sp.diags_array(slope) @ rows, None, -sp.eye_array(n)])
+        limits = [np.zeros(2 * len(scales) + n)]
+        for slopes, offset in self.terms(y):
+            terms = sp.hstack([sp.diags_array(slope) @ rows for slope in slopes.T])
+            blocks.append([terms, None, -sp.eye_array(n)])
             limits.append(-offset)
         low, high = self.limits()
-        for sign, bound in ((-1, low), (1, high)):
+        for sign, bound in ((-1, np.tile(low, n_outputs)), (1, np.tile(high, n_outputs))):
             held = np.flatnonzero(np.isfinite(bound))
             blocks.append([sign * picks[held], None, None])
-            limits.append(sign * (bound * scale)[held])
-        A, size = sp.block_array(blocks, format="csc"), rows.shape[1]
-        curvature = sp.triu(picks.T @ sp.diags_array(l2 / scale**2) @ picks)
-        P = sp.block_diag([curvature, sp.csr_array((d + n, d + n))], format="csc")
-        cost = np.r_[np.zeros(size), l1 / scale, weight / weight.sum()]
+            limits.append(sign * (bound * scales)[held])
+        A, size = sp.block_array(blocks, format="csc"), width * n_outputs
+        curvature = sp.triu(picks.T @ sp.diags_array(l2 / scales**2) @ picks)
+        shares, is_squared = weight / weight.sum(), self.loss == "squared_hinge"
+        P = sp.block_diag([curvature, 0 * eye, sp.diags_array(2 * shares * is_squared)], "csc")
+        cost = np.r_[np.zeros(size), l1 / scales, shares * (not is_squared)]
         settings = clarabel.DefaultSettings()
         settings.verbose = False
         settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
         cones = [clarabel.NonnegativeConeT(A.shape[0])]
         solver = clarabel.DefaultSolver(P, cost, A, np.concatenate(limits), cones, settings)
-        model = basis @ np.array(solver.solve().x[:size], np.longdouble)
-        w = np.clip((model[:d] / scale).astype(float), low, high)
-        return w, float(model[d] - mean @ w.astype(np.longdouble)) * self.fit_intercept
+        moves = np.array(solver.solve().x[:size], np.longdouble).reshape(n_outputs, width)
+        model = (basis @ moves.T).T
+        w = np.clip((model[:, :d] / scale).astype(float), low, high)
+        b = (model[:, d] - w.astype(np.longdouble) @ mean).astype(float) * self.fit_intercept
+        return (w, b) if n_outputs > 1 else (w[0], float(b[0]))
+
+    def terms(self, y):
+        """As `lines`, with a column of slopes for each output."""
+        if self.loss != "crammer_singer":
+            return [(slope[:, None], offset) for slope, offset in self.lines(y)]
+        eye = np.eye(self.n_outputs)
+        return [(eye[k] - eye[y], 1.0 * (y != k)) for k in range(self.n_outputs)]
 
     def algorithm1(self, orders, step, iterate="last"):
         """The weights and the intercept after the paper's loop. Each item of an order lists the
@@ -140,24 +165,26 @@ class Case:
         n, d = self.X.shape
         low, high = self.limits()
         factors = n * self.weights / self.weights.sum()
-        lines = self.lines(self.y)
-        w, b = np.clip(np.zeros(d), low, high), 0.0
+        terms, rows_with_ones = self.terms(self.y), np.c_[self.X, np.ones(n)]
+        w, b = np.clip(np.zeros((self.n_outputs, d)), low, high), np.zeros(self.n_outputs)
         iterates, t = [], 0
         for order in orders:
             for rows in order:
                 t += 1
-                gradient = np.zeros(d + 1)
+                gradient = np.zeros((self.n_outputs, d + 1))
                 for i in np.atleast_1d(rows):
-                    for slope, offset in lines:
-                        if slope[i] * (self.X[i] @ w + b) + offset[i] > 0:
-                            gradient += factors[i] * slope[i] * np.r_[self.X[i], 1] / np.size(rows)
+                    values = [slope[i] @ (w @ self.X[i] + b) + offset[i] for slope, offset in terms]
+                    if (loss := max(values)) > 0:
+                        slope = terms[np.argmax(values)][0][i] * factors[i] / np.size(rows)
+                        slope = slope * 2 * loss if self.loss == "squared_hinge" else slope
+                        gradient += np.outer(slope, rows_with_ones[i])
                 eta = step(t)
-                w, b = w - eta * gradient[:-1], b - eta * gradient[-1] * self.fit_intercept
+                w, b = w - eta * gradient[:, :-1], b - eta * gradient[:, -1] * self.fit_intercept
                 w = np.sign(w) * np.maximum(np.abs(w) - eta * self.alpha * self.l1_ratio, 0)
                 w = np.clip(w / (1 + eta * self.alpha * (1 - self.l1_ratio)), low, high)
-                iterates.append(np.r_[w, b])
+                iterates.append(np.c_[w, b])
         kept = {"last": 1, "suffix": len(orders[-1]), "average": t}[iterate]
-        return np.mean(iterates[-kept:], axis=0)
+        return np.mean(iterates[-kept:], axis=0).squeeze()
 
 
 def peak_of(function):
@@ -190,6 +217,19 @@ def exact_residuals(X, y, w, b):
     return np.array(residuals)
 
 
+def joint_terms(X, y, coef, intercept, exactly):
+    """For each class k and each row, z_k - z_y + [k != y]."""
+    if not exactly:
+        scores = (X @ coef.T + intercept).T
+        return scores - scores[y, np.arange(len(y))] + (np.arange(len(coef))[:, None] != y)
+    terms = np.zeros((len(coef), len(y)))
+    for own, k in permutations(range(len(coef)), 2):
+        rows = np.c_[dense(X[y == own]), np.ones(np.count_nonzero(y == own))]
+        both = np.r_[coef[k], intercept[k], coef[own], intercept[own]]
+        terms[k, y == own] = exact_residuals(np.c_[rows, -rows], np.zeros(len(rows)), both, 1.0)
+    return terms
+
+
 def merge_far_rows(rows, y, weight, residual, by_label, n_kept=1500, n_groups=50):
     """Rows far from their kink, merged into means on each side. That can only lower the optimum,
     so a solution that is as good on all the rows is optimal, whatever the residuals were."""
@@ -217,7 +257,7 @@ def assert_certified(case, model, optimum=None, slack=1e-11):
     """The model keeps the promise of its `tol`, and reports its objective and gap truly."""
     optimum = case.optimum() if optimum is None else optimum
     objective, gap = np.ravel(model.objective_)[0], np.ravel(model.dual_gap_)[0]
-    spread = 0.0 if case.loss == "hinge" else np.ptp(case.y[case.weights > 0])
+    spread = 0.0 if case.loss in HINGES else np.ptp(case.y[case.weights > 0])
     rounding = slack * (objective + 1e-3 * spread) + 1e-14
     assert abs(case.objective(model.coef_, model.intercept_) - objective) <= rounding
     assert objective - optimum <= gap + rounding
@@ -227,14 +267,39 @@ def assert_certified(case, model, optimum=None, slack=1e-11):
     assert (model.coef_ <= high).all()
 
 
-def make_case(loss, n=200, d=5, seed=0, density=1.0, **fields):
+def make_case(loss, n=200, d=5, seed=0, density=1.0, n_classes=4, **fields):
     """A well-behaved problem, with a light L2 penalty if it is a classification."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < density)
     y = X @ rng.normal(size=d) + 0.5 + rng.laplace(size=n)
-    if loss == "hinge":
+    if loss == "crammer_singer":
+        y = (X @ rng.normal(size=(d, n_classes)) + rng.gumbel(size=(n, n_classes))).argmax(axis=1)
+        y[:n_classes] = np.arange(n_classes)
+        return Case(X, y, loss, **{"alpha": 1 / n} | fields)
+    if loss in HINGES:
         return Case(X, np.where(y > 0.7, 1.0, -1.0), loss, **{"alpha": 1 / n} | fields)
     return Case(X, y, loss, **fields)
+
+
+def relabelled(case, loss, seed):
+    """A classification on the same rows, with that loss. Its classes follow y, or some columns."""
+    rng = np.random.default_rng(seed)
+    n, d = case.X.shape
+    score = np.argsort(np.argsort(case.y + 1e-9 * rng.random(n))) / n
+    alpha = case.alpha or 10 ** rng.uniform(-2, 2) / case.weights.sum()
+    if loss != "crammer_singer":
+        y = np.where(score > rng.choice([0.5, 0.8, 0.97]), 1.0, -1.0)
+        y[np.flatnonzero(case.weights)[:2]] = 1, -1
+        return case.but(y=y, loss=loss, alpha=alpha, epsilon=0.0)
+    n_classes = int(rng.choice([3, 3, 4, 7]))
+    y = np.searchsorted(np.sort(rng.random(n_classes - 1)), score)
+    if rng.random() < 0.5:
+        ranks = np.argsort(np.argsort(dense(case.X[:, rng.integers(d, size=2)]), axis=0), axis=0)
+        scores = (np.c_[ranks / n, score] - 0.5) @ rng.normal(size=(3, n_classes))
+        y = (scores + rng.choice([0, 0.1, 1]) * rng.gumbel(size=scores.shape)).argmax(axis=1)
+    weight = None if case.weight is None else case.weight + (np.arange(n) < n_classes)
+    y[:n_classes] = np.arange(n_classes)[:n]
+    return case.but(y=y, loss=loss, alpha=alpha, epsilon=0.0, weight=weight)
 
 
 def random_case(seed, max_rows=60, max_columns=40):

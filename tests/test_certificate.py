@@ -114,11 +114,11 @@ def test_an_optimum_that_ignores_a_direction_proves_nothing(
         rounds = make_rounds(case, layout)
         centre, _ = rounds.start(model)
         sub = rounds.draw(Plan(InteriorPoint(), len(dual), 4), centre)
-        piecewise = InteriorPoint().solve(sub, rounds.progress).piecewise
+        piecewise = InteriorPoint().solve(sub, rounds.progress).repair.args[0]
         piecewise.dual[: len(dual)] = dual
         for result in certificates(rounds, model, dual):
             assert lower_bound(case, result) <= rival
-            assert lower_bound(case, repair(result, piecewise, dual, rounds.progress)) <= rival
+            assert lower_bound(case, repair(piecewise, dual, result, rounds.progress)) <= rival
 
 
 def test_a_model_that_breaks_a_constraint_has_no_objective():

@@ -127,6 +127,7 @@ def test_column_names_are_checked():
 @pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 3}, {"l1_ratio": 1.0}])
 def test_one_vs_rest_has_the_same_bits_on_any_threads(options):
     X, y = load_digits(return_X_y=True)
+    options = {"multi_class": "ovr"} | options
     one, three = (ShuffleSVC(random_state=1, n_jobs=n, **options).fit(X, y) for n in (1, 3))
     assert_array_equal(one.coef_, three.coef_)
     assert_array_equal(one.coef_[4], ShuffleSVC(random_state=1, **options).fit(X, y == 4).coef_[0])

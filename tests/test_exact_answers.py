@@ -84,11 +84,12 @@ def test_scores_that_rank_nothing_get_a_warning_whose_remedy_works(n):
     with pytest.warns(UserWarning, match="Most rows tie.*class_weight='balanced'"):
         assert not ShuffleSVC().fit(X, y).coef_.any()
     with pytest.warns(UserWarning, match=r"for \['rare'\] against the rest"):
-        ShuffleSVC().fit(X, np.where(y, "rare", np.where(X[:, 0] > 0, "high", "low")))
+        ShuffleSVC(multi_class="ovr").fit(X, np.where(y, "rare", np.where(X[:, 0] > 0, "a", "b")))
     with pytest.warns(UserWarning, match="Most rows tie"):
         ShuffleSVC(fit_intercept=False).fit(np.c_[X, np.ones(n)], y)
     with warnings.catch_warnings(action="error"):
         assert (ShuffleSVC(class_weight="balanced").fit(X, y).coef_ > 0).all()
+        assert (ShuffleSVC(loss="squared_hinge").fit(X, y).coef_ > 0).all()
 
 
 @pytest.mark.parametrize("n", [150, 5000])

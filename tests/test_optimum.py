@@ -77,7 +77,7 @@ def test_a_category_with_thousands_of_levels():
 @pytest.mark.parametrize("name", ["iris", "wine", "digits", "breast_cancer"])
 def test_raw_classification_data(name, C):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    model = ShuffleSVC(C, random_state=0).fit(X, y)
+    model = ShuffleSVC(C, multi_class="ovr", random_state=0).fit(X, y)
     assert (model.dual_gap_ <= 1e-4 * model.objective_).all()
     case = Case(X, np.where(y == model.classes_[-1], 1.0, -1.0), "hinge", 1 / (C * len(y)))
     objective = case.objective(model.coef_[-1], model.intercept_[-1])

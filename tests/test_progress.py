@@ -92,7 +92,7 @@ def test_callbacks_get_the_weights():
     ShuffleSVC().set_callbacks(ScoringMonitor(**{name: {"a": make_scorer(metric)}})).fit(
         X, y, weight
     )
-    assert len(seen) > 3
+    assert len(seen) >= 3
     assert all(each is weight for each in seen)
 
 
@@ -143,7 +143,7 @@ def test_pausing_for_signals_changes_no_bit():
 
 def test_display():
     labels = np.array(["$\\bad$", "_b", "c"])[y]
-    model = ShuffleSVC(record_history=True).fit(X, labels)
+    model = ShuffleSVC(multi_class="ovr", record_history=True).fit(X, labels)
     display = ConvergenceDisplay.from_estimator(model, x_axis="seconds")
     assert [text.get_text() for text in display.ax_.get_legend().get_texts()] == [
         "rr: $\\bad$",

@@ -118,7 +118,15 @@ class Rows(NamedTuple):
         return type(self)(values, indices, indptr, len(chosen), width)
 
     def multiply(self, model: Floats, chosen: Indices | None = None) -> Floats:
-        """X w + b, where `model` is w followed by b."""
+        """X w + b, where `model` is w followed by b. A second axis gives several outputs."""
+        if model.ndim == 2:
+            is_whole = chosen is None and self.shift is None
+            rows = (
+                self
+                if is_whole
+                else self.take(np.arange(self.n_rows) if chosen is None else chosen)
+            )
+            return rows.matrix() @ model[:-1] + model[-1]
         out = np.empty(self.n_rows if chosen is None else len(chosen))
         _core.multiply(self, chosen, model, out)
         return out

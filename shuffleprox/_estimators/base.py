@@ -174,7 +174,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         starts: Floats | None = None,
     ) -> None:
         settings, layout = training.settings, training.layout
-        shape = (len(training.tasks), layout.columns.size + 1)
+        shape = (len(training.tasks), layout.columns.size + 1, *training.tasks[0].outputs)
         n_reports = shape[0] * settings.max_iter if settings.tol is None else None
         context = self._init_callback_context(max_subtasks=n_reports)
         context.call_on_fit_task_begin(**hooks.begin)

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 
 from shuffleprox._data.labels import Encoding
 from shuffleprox._estimators.base import FoldScorer, ShuffleModel
-from shuffleprox._problem import HINGE, Task
+from shuffleprox._problem import HINGE, SQUARED_HINGE, Task
 from shuffleprox._typing import Array, Floats
 
 
@@ -25,12 +25,18 @@ def _choose(classes: Array, scores: Floats) -> Array:
 
 
 class HingeModel(ClassifierMixin, ShuffleModel):
-    """The hinge loss, one class against the rest."""
+    """The hinge loss or its square. The hinge can take all the classes at once."""
 
     _has_labels = True
     _strength_name = "C"
     _least_values = 10
     classes_: Array
+    loss: str
+    multi_class: str
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # 0.1.0 had neither parameter.
+        super().__setstate__({"loss": "hinge", "multi_class": "ovr"} | state)
 
     def _tasks(self, encoding: Encoding) -> tuple[list[Task], Array]:
         assert encoding.labels is not None
@@ -39,10 +45,22 @@ class HingeModel(ClassifierMixin, ShuffleModel):
             raise ValueError(
                 f"A classifier needs 2 classes or more, but y has one class: {labels.tolist()}."
             )
+        loss = HINGE if self.loss == "hinge" else SQUARED_HINGE
+        if loss.softness and self.multi_class == "crammer_singer" and len(labels) > 2:
+            raise ValueError(
+                "multi_class='crammer_singer' needs loss='hinge'. The squared hinge is fitted one "
+                "class against the rest: use multi_class='auto' or 'ovr'."
+            )
+        if (
+            not loss.softness
+            and self.multi_class != "ovr"
+            and np.count_nonzero(encoding.weight) > 2
+        ):
+            return [Task.joint(encoding.weight / encoding.weight.sum())], labels
         positives = [1] if len(labels) == 2 else np.flatnonzero(encoding.weight).tolist()
         shares = (encoding.weight / encoding.weight.sum()).tolist()
         is_alone = np.count_nonzero(encoding.weight) == 1
-        return [Task(HINGE, code, shares[code], is_alone) for code in positives], labels
+        return [Task(loss, code, shares[code], is_alone) for code in positives], labels
 
     def _alpha(self, strength: float, total_weight: float) -> float:
         return 1 / strength / total_weight

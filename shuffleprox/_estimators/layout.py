@@ -21,6 +21,10 @@ def check_model_size(n_lines: int, n_columns: int, n_used: int = 0) -> None:
     check_memory(n_lines * (n_columns + 2 * n_used), what, "Use fewer features, classes or values")
 
 
+def count_lines(tasks: Sequence[Task]) -> int:
+    return len(tasks) * tasks[0].loss.n_outputs
+
+
 class Layout(NamedTuple):
     """The solver has a model for each task, with the weights of the used columns only."""
 
@@ -28,6 +32,7 @@ class Layout(NamedTuple):
     solved: Array  # for each line of `coef_`, whether it has a task; a weightless class has none
     classes: Array | None
     is_flat: bool  # whether the attributes leave out the axis of the lines
+    is_joint: bool  # whether one task has all the lines
 
     @classmethod
     def of(
@@ -36,22 +41,25 @@ class Layout(NamedTuple):
         solved = np.ones(len(tasks), bool)
         if classes is not None and len(classes) > 2:
             solved = np.zeros(len(classes), bool)
-            solved[np.array([task.positive_code for task in tasks])] = True
-        return cls(columns, solved, classes, is_flat)
+            solved[np.array([code for task in tasks for code in task.codes])] = True
+        return cls(columns, solved, classes, is_flat, tasks[0].loss.is_joint)
 
     def models(self, coef: Floats, intercept: Any) -> Floats:
-        """One line a task: the weights, then the intercept."""
+        """One for each task: the weights, then the intercept."""
         models = np.empty((len(coef), self.columns.size + 1))
         models[:, :-1], models[:, -1] = coef[:, self.columns.where], intercept
-        return models if self.solved.all() else models[self.solved]
+        models = models if self.solved.all() else models[self.solved]
+        return np.ascontiguousarray(models.T)[None] if self.is_joint else models
 
     def lines(self, models: Floats) -> Floats:
         """A class without weight scores below the others' mean, and so is never predicted."""
+        models = models[0].T if self.is_joint else models
         if len(models) == len(self.solved):
             return models
         lines = np.tile(models.mean(axis=0), (len(self.solved), 1))
         lines[:, -1] -= _MARGINS
         lines[self.solved] = models
+        lines[:, -1] -= self.is_joint * lines[:, -1].mean()
         return lines
 
     def shaped(self, lines: Array) -> Any:
@@ -59,6 +67,8 @@ class Layout(NamedTuple):
 
     def _each_line(self, values: Sequence[float]) -> Any:
         """The tasks' values, with 0 for a line that has none."""
+        if self.is_joint:
+            return np.array(values)
         lines = np.zeros(len(self.solved))
         lines[self.solved] = values
         return self.shaped(lines)

@@ -40,7 +40,7 @@ class Monitor:
         context: Any,
         hooks: Hooks,
         started: float,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         attributes: Callable[[Floats], dict[str, Any]],
     ) -> None:
         self.estimator, self.context, self.hooks = estimator, context, hooks

@@ -92,6 +92,8 @@ RULES: dict[str, Rule] = {
     ),
     "l1_ratio": (lambda value: is_number(value) and 0 <= value <= 1, "a number from 0 to 1"),
     "class_weight": (_is_class_weight, "None, 'balanced' or a dict of weights of 0 or more"),
+    "loss": _one_of("hinge", "squared_hinge"),
+    "multi_class": _one_of("auto", "crammer_singer", "ovr"),
     "shuffle": _one_of(*ORDERS),
     "tol": (
         lambda value: value is None or _is_non_negative(value),

@@ -10,7 +10,7 @@ from shuffleprox._data.labels import Encoding
 from shuffleprox._data.prepare import make_block
 from shuffleprox._estimators.base import ShuffleModel
 from shuffleprox._estimators.blas import single_threaded_blas
-from shuffleprox._estimators.layout import Layout, check_model_size
+from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.parameters import check_parameters, make_bounds, make_settings
 from shuffleprox._estimators.training import Training
 from shuffleprox._solver.solve import Solution
@@ -70,14 +70,14 @@ class StreamingModel(ShuffleModel):
             label_states = self._label_states_after(block, encoding)
             is_learnt = label_states != _WEIGHTLESS
             tasks, _ = self._tasks(encoding._replace(weight=1.0 * (is_learnt | ~is_learnt.any())))
-            check_model_size(len(tasks), rows.n_columns)
+            check_model_size(count_lines(tasks), rows.n_columns)
             stream, bounds = self._stream(), make_bounds(self, rows.n_columns)
             coef = None if is_first else self._dense_coef()
             columns = stream.choose_columns(rows, bounds.excluding_zero, coef)
             layout = Layout.of(columns, tasks, labels, self._is_flat())
             if coef is not None and len(coef) != len(layout.solved):
                 raise ValueError("partial_fit needs the same number of quantiles at every call.")
-            models = np.zeros((len(tasks), columns.size + 1))
+            models = np.zeros((len(tasks), columns.size + 1, *tasks[0].outputs))
             if coef is not None:
                 models = layout.models(coef, self.intercept_)
             penalty = self._penalty(

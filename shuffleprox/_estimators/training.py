@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from shuffleprox._data.columns import weighted_columns
 from shuffleprox._data.prepare import drop_empty_columns, prepare
-from shuffleprox._estimators.layout import Layout, check_model_size
+from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import make_bounds, make_settings
 from shuffleprox._estimators.threads import run_all
@@ -53,7 +53,7 @@ class Training:
         )
         self.tasks, self.classes = estimator._tasks(self.encoding)
         n_features = self.data.n_columns
-        check_model_size(len(self.tasks), n_features)
+        check_model_size(count_lines(self.tasks), n_features)
         bounds = make_bounds(estimator, n_features)
         needed = [bounds.excluding_zero]
         if start is not None and start.shape[1] == n_features:
@@ -67,7 +67,7 @@ class Training:
 
     def check_models(self, count: int) -> None:
         columns = self.layout.columns
-        check_model_size(count * len(self.tasks), columns.n_all, columns.size)
+        check_model_size(count * count_lines(self.tasks), columns.n_all, columns.size)
 
     def penalty(self, strength: float) -> Penalty:
         """The penalty for one value of the estimator's C or alpha."""
@@ -118,12 +118,12 @@ class Training:
         if not any(solution.is_tied for solution in solutions):
             return
         which = ""
-        if self.classes is not None and len(self.classes) > 2:
+        if self.classes is not None and len(solutions) > 1:
             tied = self.classes[self.layout.solved][[each.is_tied for each in solutions]].tolist()
             which = f" for {tied} against the rest"
         warnings.warn(
             f"Most rows tie at the margin{which}, so their scores rank nothing. "
-            "Use class_weight='balanced', a larger C, or more informative features.",
+            "Use loss='squared_hinge', class_weight='balanced', a larger C, or better features.",
             UserWarning,
             stacklevel=2,
         )

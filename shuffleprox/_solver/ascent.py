@@ -1,17 +1,20 @@
 """Dual coordinate ascent: cheap on wide data, but with no bound on its number of sweeps."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
+from shuffleprox._problem import Penalty
 from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import total_of
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Floats, Indices
 
 
 class AscentJob(NamedTuple):
@@ -20,7 +23,7 @@ class AscentJob(NamedTuple):
     model: Floats
     dual_sum: Floats
     variance: Floats
-    proximal_weight: float
+    proximal_weight: Floats
     has_intercept: bool
     average: bool
     target_gap: float
@@ -35,57 +38,68 @@ class DualAscent(NamedTuple):
 
     def supports(self, shape: Shape) -> bool:
         """Without a penalty the dual values must be exactly feasible, which sweeps never are."""
-        return shape.is_penalised and shape.is_plain and not shape.is_exact
+        return shape.is_joint or (shape.is_penalised and shape.is_plain and not shape.is_exact)
 
     def cost(self, shape: Shape, n_rows: float) -> float:
         return tuning.LEAST_SWEEPS * shape.pass_cost(n_rows) + tuning.LEAST_ASCENT_COST
 
-    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
+    def prepare(self, sub: Subproblem, progress: Progress) -> tuple[Penalty, AscentJob]:
         problem, coordinates, start = sub.problem, sub.coordinates, sub.centre.model
         design, n_all = problem.design, problem.n_rows
-        rows, position = sub.place_rows(prefers_copy=False)
-        pieces = sub.pieces(position, sub.working.targets.y)
         penalty, variance = coordinates.penalty.times(n_all), coordinates.variance
-        model = start.copy()
-        if (columns := coordinates.columns) is not None:
-            model = np.append(start[columns], start[-1])
-            if penalty.low is not None and penalty.high is not None:
-                penalty = penalty._replace(low=penalty.low[columns], high=penalty.high[columns])
+        columns = coordinates.columns
+        model = start.copy() if columns is None else start[np.append(columns, -1)]
+        if columns is not None and penalty.low is not None and penalty.high is not None:
+            penalty = penalty._replace(low=penalty.low[columns], high=penalty.high[columns])
         if coordinates.shift is not None:
             model[-1] += coordinates.shift @ start[:-1]
         if penalty.l1 > 0:
             # Rare columns, which L1 mostly holds at 0, would otherwise shorten every row's step.
             entry = math.sqrt(design.columns.plain.variance.sum() / design.row_size)
             variance = variance + tuning.L1_VARIANCE * problem.penalty.l1 * entry
-        dual_sum = coordinates.gradient(sub.sums)
-        outside = dual_sum[-1] - pieces.dual.sum()
         target = tuning.FIRST_ASCENT_GAP * problem.unit
         if sub.centre.evidence.mass:
             reduced = tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre)
             target = max(reduced, tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective))
-        job = AscentJob(
+        return penalty, AscentJob(
             model,
-            dual_sum,
+            coordinates.plain_gradient(total_of(sub.sums).reshape(start.shape)),
             variance,
-            sub.proximal_weight * n_all / problem.unit,
+            np.full(problem.task.loss.n_outputs, sub.proximal_weight * n_all / problem.unit),
             design.fit_intercept,
             self.average,
             n_all * target,
             n_all * min(self.max_passes, progress.passes_left - 1),
             sub.seed,
         )
-        status, visits = _core.ascend(rows, penalty, pieces, job, progress.poll)
+
+    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
+        problem, n_all = sub.problem, sub.problem.n_rows
+        rows, position = sub.place_rows(prefers_copy=False)
+        pieces, (penalty, job) = (
+            sub.pieces(position, sub.working.targets.y),
+            self.prepare(sub, progress),
+        )
+        softness = sub.working.targets.softness()
+        outside = job.dual_sum[-1] - pieces.dual.sum()
+        status, visits = _core.ascend(rows, penalty, pieces, softness, job, progress.poll)
         progress.spend(visits / n_all)
-        if design.fit_intercept:
+        if job.has_intercept:
             _balance(pieces, outside + pieces.dual.sum())
-        if problem.task.loss.one_sided and penalty.low is None:
-            _stretch(model, rows, pieces)
-        model = coordinates.lift(model, design.data.n_columns)
-        if coordinates.shift is not None:
-            model[-1] -= coordinates.shift @ model[:-1]
+        if problem.task.loss.one_sided and penalty.low is None and softness is None:
+            _stretch(job.model, rows, pieces)
+        model = model_out(sub, job.model)
         n_free = int(np.count_nonzero((pieces.low < pieces.dual) & (pieces.dual < pieces.high)))
         mass = float(np.abs(pieces.dual).sum()) / n_all
         return Outcome(Status(status), model, sub.for_rows(pieces.dual), n_free=n_free, mass=mass)
+
+
+def model_out(sub: Subproblem, model: Floats) -> Floats:
+    """From the kernel's coordinates."""
+    model = np.ascontiguousarray(sub.coordinates.lift(model.T, sub.problem.n_columns).T)
+    if sub.coordinates.shift is not None:
+        model[-1] -= sub.coordinates.shift @ model[:-1]
+    return model
 
 
 def _balance(pieces: Pieces, excess: float) -> None:
@@ -102,17 +116,23 @@ def _balance(pieces: Pieces, excess: float) -> None:
 
 
 def _stretch(model: Floats, rows: Rows, pieces: Pieces) -> None:
-    """Scale a classifier up until the hinge losses saved no longer outweigh the penalty.
+    def margins(free: Indices) -> Floats:
+        return rows.multiply(model, pieces.row[free]) * pieces.y[free]
+
+    model *= find_stretch(np.abs(pieces.dual), pieces.high - pieces.low, margins)
+
+
+def find_stretch(size: Floats, room: Floats, margins: Callable[[Indices], Floats]) -> float:
+    """The factor up to which the hinge losses that a larger model saves outweigh its penalty.
 
     On nearly separable data a tiny shortfall in the margins is most of the objective.
     """
-    size, room = np.abs(pieces.dual), pieces.high - pieces.low
     free = np.flatnonzero((size > 0) & (size < room))
     if size[free].sum() > tuning.SEPARABLE_MASS * room[free].sum():
-        return
-    margin = rows.multiply(model, pieces.row[free]) * pieces.y[free]
+        return 1.0
+    margin = margins(free)
     # The penalty's slope along the model is about the sum of the dual values' sizes.
     order = np.argsort(margin)
     crossing = np.searchsorted(np.cumsum(room[free][order]), size[free].sum())
-    if crossing < len(free) and 1 / tuning.MOST_STRETCH < margin[order[crossing]] < 1:
-        model /= margin[order[crossing]]
+    is_near = crossing < len(free) and 1 / tuning.MOST_STRETCH < margin[order[crossing]] < 1
+    return 1 / float(margin[order[crossing]]) if is_near else 1.0

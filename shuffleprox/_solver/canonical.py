@@ -7,6 +7,7 @@ order of the rows, or on whether a row is weighted or repeated.
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from shuffleprox._problem import Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import Certificate, evaluate, summation_error
 from shuffleprox._solver.coordinates import Coordinates
@@ -26,7 +27,14 @@ def canonical(
     slack = 2 * (summation_error(problem) * result.objective + result.rounding)
     is_wide = coordinates.rank is None and data.n_columns >= data.n_weighted and data.in_memory
     majority = problem.task.positive_share - 0.5
-    if is_wide and coordinates.penalty.is_absent:
+    if problem.task.loss.is_joint:
+        if result.objective + slack >= goal.baseline:
+            model[:] = 0.0
+            model[-1, _largest(problem.task)] = design.fit_intercept and majority > tuning.BALANCED
+    elif problem.task.loss.softness:
+        if result.objective + slack >= goal.baseline:
+            model[:-1], model[-1] = 0.0, design.fit_intercept * 2 * majority
+    elif is_wide and coordinates.penalty.is_absent:
         model, slack = _project_wide(model, design, progress), goal.gap(result.objective)
     elif result.objective + slack >= goal.baseline and abs(majority) > tuning.BALANCED:
         model[:-1], model[-1] = 0.0, design.fit_intercept * np.sign(majority)
@@ -43,9 +51,15 @@ def canonical(
     return other
 
 
+def _largest(task: Task) -> int:
+    return task.codes.index(task.shares.index(task.positive_share))
+
+
 def ranks_nothing(problem: Problem, result: Certificate) -> bool:
     """Whether most rows of both classes tie at one class's margin, by the sample."""
     share = problem.task.positive_share
+    if problem.task.loss.is_joint or problem.task.loss.softness:
+        return False
     if not (problem.task.loss.one_sided and result.objective > min(share, 1 - share)):
         return False
     sample = problem.design.sample

@@ -6,16 +6,20 @@ docs/certificate.md has the proof, whose steps are numbered here.
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
-from shuffleprox._problem import Task
+from shuffleprox._data.rows import Rows
+from shuffleprox._problem import Targets, Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.problem import Problem
 from shuffleprox._typing import Array, Floats
+
+if TYPE_CHECKING:
+    from shuffleprox._solver.joint.flows import Flows
 
 ROUNDOFF = 2.0**-53
 # Columns count as collinear where they cancel to within this share of their entries.
@@ -34,6 +38,10 @@ def add_sums(first: Floats, second: Floats) -> Floats:
     return sums
 
 
+def total_of(sums: Floats) -> Floats:
+    return sums if sums.ndim == 1 else sums[HIGH] + sums[LOW]
+
+
 @dataclass
 class Evidence:
     """What a scan of some rows adds up; see RowTotals and SumLine in kernels.hpp."""
@@ -47,6 +55,7 @@ class Evidence:
     least_shift: float
     most_shift: float
     sums: Floats  # of a_i [x_i, 1]: one line if plain, four if compensated
+    outflow: Floats | float = 0.0  # a joint problem's mass by class; its lines of sums are flat
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(
@@ -59,11 +68,12 @@ class Evidence:
             max(self.least_shift, other.least_shift),
             min(self.most_shift, other.most_shift),
             add_sums(self.sums, other.sums),
+            self.outflow + other.outflow,
         )
 
     @property
     def dual_sum(self) -> Floats:
-        return self.sums if self.sums.ndim == 1 else self.sums[HIGH] + self.sums[LOW]
+        return total_of(self.sums)
 
 
 class Leeway(NamedTuple):
@@ -101,11 +111,46 @@ def new_sums(size: int, is_precise: bool) -> Floats:
     return np.zeros((_core.N_SUM_LINES, size) if is_precise else size)
 
 
+def class_doubts(task: Task) -> Floats:
+    """How far each class's scores may yet move, beside the largest's: few rows hold a rare one."""
+    return np.minimum(
+        (task.positive_share / task.class_shares) ** tuning.DOUBT_POWER, tuning.MOST_DOUBT
+    )
+
+
+def scan_jointly(
+    rows: Rows,
+    task: Task,
+    targets: Targets,
+    model: Floats,
+    is_precise: bool,
+    flows: "Flows | None" = None,
+    resolution: float = math.inf,
+) -> tuple[Evidence, Floats, Array, Array]:
+    """The evidence, and each row's `lead`, `top` and `violated`; see JointScanJob."""
+    shape, n_classes = model.shape, model.shape[1]
+    if is_precise:  # which the kernel does one whole class after another
+        model, shape = model.T, (n_classes, _core.N_SUM_LINES, len(model))
+    sums, outflow, lead = np.zeros(shape), np.zeros(n_classes), np.zeros(rows.n_rows)
+    top, violated = targets.y.copy(), np.zeros(rows.n_rows, bool)
+    model = np.ascontiguousarray(model)
+    outputs = (sums, outflow, flows, lead, top, resolution, violated)
+    totals = _core.scan_jointly(rows, targets, model, class_doubts(task), *outputs)
+    sums = sums.transpose(1, 2, 0).reshape(_core.N_SUM_LINES, -1) if is_precise else sums.ravel()
+    return Evidence(**totals, sums=sums, outflow=outflow), lead, top, violated
+
+
 def scan_afresh(block: Block, task: Task, model: Floats, is_precise: bool = False) -> Evidence:
     """The evidence of a model that comes with no dual values: its subgradients stand in."""
+    targets = task.targets(block.y, block.weight)
+    if task.loss.is_joint:
+        return scan_jointly(block.rows, task, targets, model, is_precise)[0]
     sums = new_sums(len(model), is_precise)
-    totals = _core.scan(block.rows, task.targets(block.y, block.weight), model, sums)
-    return Evidence(**totals, sums=sums)
+    return Evidence(**_core.scan(block.rows, targets, model, sums), sums=sums)
+
+
+def sum_subgradients(block: Block, task: Task, model: Floats) -> Floats:
+    return scan_afresh(block, task, model).sums.reshape(model.shape)
 
 
 def evaluate(problem: Problem, model: Floats, accuracy: float = 1e-10) -> Certificate:
@@ -120,8 +165,8 @@ def evaluate(problem: Problem, model: Floats, accuracy: float = 1e-10) -> Certif
 
 def summation_error(problem: Problem) -> float:
     """The relative error of a sum of positive terms over the rows and the columns."""
-    data = problem.design.data
-    return (256 + data.n_columns + len(data.starts)) * ROUNDOFF
+    data, n_outputs = problem.design.data, problem.task.loss.n_outputs
+    return (252 + (data.n_columns + 4) * n_outputs + len(data.starts)) * ROUNDOFF
 
 
 def compensated(problem: Problem, evidence: Evidence) -> Evidence:
@@ -129,12 +174,16 @@ def compensated(problem: Problem, evidence: Evidence) -> Evidence:
     sums = evidence.sums.copy()
     if sums.ndim == 1:
         magnitude = _sum_of_sizes(problem, evidence) * np.append(problem.design.columns.size, 1.0)
+        magnitude = magnitude.repeat(problem.task.loss.n_outputs)
         sums = np.array([sums, 0 * sums, magnitude, evidence.depth / 3 * magnitude])
     return replace(evidence, sums=sums)
 
 
 def _sum_of_sizes(problem: Problem, evidence: Evidence) -> float:
     """By Cauchy-Schwarz, the sum of |a_i x_ij| is at most this times column j's size."""
+    if softness := problem.task.loss.softness:
+        roots = math.sqrt(abs(evidence.loss)) + math.sqrt(abs(evidence.gap))
+        return 1.01 * math.sqrt(2 * problem.n_rows / softness) * roots
     return math.sqrt(problem.n_rows * problem.task.loss.lipschitz * evidence.mass)
 
 
@@ -172,6 +221,38 @@ def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats
         is_better = (centred < size) & (shift != 0) & (shrinkage < 1)
         v, size = v - total[-1] * shift * is_better, np.where(is_better, centred, size)
     return v, size, 1.0, shrinkage
+
+
+def _balanced_flows(
+    problem: Problem, evidence: Evidence, norms: Floats
+) -> tuple[Floats, float, float, float]:
+    """Steps 1 and 2 for a joint problem: each class that takes in more than it sends out sends the
+    excess on, and all flows shrink to make room. `norms` bound each column's weights.
+
+    Returns the size and the noise of v, the share, and what this adds to the rows' terms.
+    """
+    design, n_classes, sums = problem.design, problem.task.loss.n_outputs, evidence.sums
+    imbalance, outflow = np.abs(total_of(sums[..., -n_classes:])), np.asarray(evidence.outflow)
+    if sums.ndim == 1:
+        noise = 1.01 * evidence.depth * ROUNDOFF
+        imbalance += noise * (2 * outflow + imbalance)
+    else:
+        error = (3.1 * ROUNDOFF) * sums[DRIFT] + ROUNDOFF**2 * sums[MAGNITUDE]
+        imbalance += error[-n_classes:]
+    imbalance *= design.fit_intercept
+    # The rows that send the excess are all of the class, or those that have flows already.
+    weight = 0.99 * problem.n_rows * problem.task.class_shares
+    by_flows = (sums.ndim == 2) & (imbalance < ROUNDOFF * outflow)
+    shares = imbalance / np.where(by_flows, 0.99 * outflow, weight)
+    spread = float((shares * ~by_flows) @ np.sqrt(problem.n_rows * weight / 0.98))
+    sent = spread * np.append(design.columns.size, 1.0)  # at least the sum of excess * |x_ij|
+    if sums.ndim == 1:
+        size = design.shared("sizes by class", lambda: design.columns.size.repeat(n_classes))
+        noise = noise * _sum_of_sizes(problem, evidence) + spread
+    else:
+        sent += sums[MAGNITUDE].reshape(-1, n_classes) @ (shares * by_flows)
+        size, noise = error[:-n_classes] + sent[:-1].repeat(n_classes), 1.0
+    return size, noise, min(float(shares.max()), 1.0), float(sent[-1] + 2 * sent @ norms)
 
 
 def collinear_error(problem: Problem, sums: Floats) -> Floats:
@@ -214,8 +295,18 @@ def certify(
     """`dual_scale` is a factor that is known to bring the dual values into their intervals."""
     design, loss, weights = problem.design, problem.task.loss, model[:-1]
     n_rows, penalty = design.data.n_rows, problem.penalty
-    v, size, noise, shrinkage = _balanced_sums(problem, evidence)
     leftover = bounded_gap = 0.0
+    if loss.is_joint:
+        sizes = np.sqrt(np.einsum("jk,jk->j", model, model))
+        size, noise, lost, bounded_gap = _balanced_flows(problem, evidence, sizes)
+        v, shrinkage, dual_scale = evidence.dual_sum, 0.0, (1 - lost) * max(dual_scale, 0.0)
+        dual_scale *= 1 - 2 * loss.n_outputs * ROUNDOFF  # which a row's flows may exceed it by
+        sizes *= 2  # a term has two scores, and a margin
+        sizes[-1] += 1
+        penalty = penalty.repeated(loss.n_outputs)
+    else:
+        v, size, noise, shrinkage = _balanced_sums(problem, evidence)
+        sizes = np.abs(model)
     if leeway is not None:
         is_free = leeway.reach >= 0
         leftover, bounded_gap = _absorb(problem, weights, v, noise * size, evidence, leeway)
@@ -224,10 +315,10 @@ def certify(
         low, high = np.minimum(leeway.bounds[0], weights), np.maximum(leeway.bounds[1], weights)
         penalty = penalty._replace(low=penalty.clip(low), high=penalty.clip(high))
     value, column_gap, dual_scale = _core.column_gap(  # step 3
-        penalty.times(n_rows), model, v, size, noise, evidence.loss, dual_scale
+        penalty.times(n_rows), model.ravel(), v, size, noise, evidence.loss, dual_scale
     )
     total = evidence.loss + value
-    if not total < math.inf or (model[-1] and not design.fit_intercept):
+    if not total < math.inf or (not design.fit_intercept and model[-1].any()):
         return Certificate(model, math.inf, math.inf, 1.0, 0.0, 0.0, evidence)
 
     gap = evidence.gap + column_gap + bounded_gap + 2 * leftover * loss.epsilon * n_rows
@@ -238,8 +329,14 @@ def certify(
     # Step 5: the residuals' errors reach both the objective and the dual objective.
     exposure, error_rate = evidence.exposure / n_rows, ((len(model) + 16) * ROUNDOFF) ** 2
     if evidence.depth:
-        exposure = loss.lipschitz * (float(np.abs(weights) @ design.columns.size) + abs(model[-1]))
-        error_rate = (design.longest_row + 2) * ROUNDOFF
+        error_rate = (design.longest_row + 2 + 2 * loss.is_joint) * ROUNDOFF
+        is_text = loss.is_joint and design.data.is_sparse  # whose compensated scans are dear
+        size = design.mean_size() if is_text else design.columns.size
+        exposure, slope = float(sizes[:-1] @ size + sizes[-1]), loss.lipschitz
+        if loss.softness:  # the slopes' root mean square, with the errors' own effect on it
+            slope = _sum_of_sizes(problem, evidence) / n_rows
+            slope += error_rate * exposure / loss.softness
+        exposure *= slope
     rounding = 2 * error_rate * exposure + 8 * ROUNDOFF * loss.epsilon
     gap, granularity = max(gap, 0.0) / n_rows, ROUNDOFF * exposure
     return Certificate(model, total / n_rows, gap, share, rounding, granularity, evidence)

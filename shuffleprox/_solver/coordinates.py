@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty
-from shuffleprox._solver.certificate import HIGH, LOW, Leeway
+from shuffleprox._solver.certificate import LOW, Leeway, total_of
 from shuffleprox._solver.rank import Basis
 from shuffleprox._typing import Floats, Indices
 
@@ -58,19 +58,21 @@ class Coordinates:
             return Rows.of(sp.hstack([kept.matrix(), sp.csr_array(values)], format="csr"))
         return Rows.of(np.ascontiguousarray(np.hstack([kept.values, values])))
 
-    def gradient(self, sums: Floats) -> Floats:
-        """A gradient in these coordinates. It may be a compensated sum, or be returned as it is."""
-        total = sums if sums.ndim == 1 else sums[HIGH] + sums[LOW]
+    def plain_gradient(self, total: Floats) -> Floats:
+        """A gradient in these coordinates, but for the combinations. It may be `total` itself."""
         if self.shift is not None:
             total = total.copy()
-            total[:-1] -= total[-1] * self.shift
-        if self.columns is None:
+            total[:-1] -= np.multiply.outer(self.shift, total[-1])
+        return total if self.columns is None else total[np.append(self.columns, -1)]
+
+    def gradient(self, sums: Floats) -> Floats:
+        """With the combinations, from a plain or a compensated sum."""
+        total = self.plain_gradient(total_of(sums))
+        if self.combinations is None:
             return total
-        along = np.empty(0)
-        if self.combinations is not None:
-            parts = np.c_[sums[None] if sums.ndim == 1 else sums[: LOW + 1], np.zeros(sums.ndim)]
-            along = Rows.of(self.combinations).multiply_precisely(parts)[0].sum(axis=0)
-        return np.concatenate([total[self.columns], along, total[-1:]])
+        parts = np.c_[sums[None] if sums.ndim == 1 else sums[: LOW + 1], np.zeros(sums.ndim)]
+        along = Rows.of(self.combinations).multiply_precisely(parts)[0].sum(axis=0)
+        return np.concatenate([total[:-1], along, total[-1:]])
 
     def lift(self, moves: Floats, n_columns: int) -> Floats:
         """Moves as changes to the weights and, last, to the prediction at the point `shift`."""

@@ -150,6 +150,10 @@ class Design:
         median = sizes[(count - 1) // 2, np.arange(len(count))]
         return np.minimum(median, self.columns.size) * (count > 1)
 
+    def mean_size(self) -> Floats:
+        """Each column's mean absolute value, which for a rare one is far below its `size`."""
+        return self.shared("sizes", lambda: 1.01 * self.data.fold(_sum_sizes) / self.data.n_rows)
+
     def dominated_columns(self) -> tuple[Indices, Floats, Floats]:
         """Columns whose variance comes from a few huge cells, and the others' centre and spread."""
         rows, variance = self.few_rows, self.columns.plain.variance
@@ -194,6 +198,11 @@ def _survey(
     longest = rows.n_columns if rows.indptr is None else int(np.diff(rows.indptr).max())
     parts = [sample(block, share)]
     return measure(block, full), parts, rows.n_entries, float(squared_weight), [longest]
+
+
+def _sum_sizes(block: Block) -> Floats:
+    rows, weight = Rows.of(abs(block.rows.matrix())), block.weight
+    return rows.combine(np.ones(rows.n_rows) if weight is None else weight)[:-1]
 
 
 def _measure_in_frame(block: Block, frame: Frame) -> Moments:

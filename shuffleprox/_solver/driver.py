@@ -20,9 +20,7 @@ def refine(rounds: Rounds, start: Floats) -> tuple[Certificate, bool]:
     best = current
     while plan is not None and progress.passes_left > 1:
         subproblem = rounds.draw(plan, current)
-        trial, report = rounds.certify(
-            plan, subproblem, plan.method.solve(subproblem, progress), best
-        )
+        trial, report = rounds.certify(plan, subproblem, rounds.solve(plan, subproblem), best)
         best = _better(goal, best, trial)
         if is_finished(plan, report, shape):
             break

@@ -66,10 +66,10 @@ class Frame:
     def gradient_in(self, gradient: Floats) -> Floats:
         if self.shift is not None:
             gradient = gradient.copy()
-            gradient[:-1] -= gradient[-1] * self.shift
+            gradient[:-1] -= np.multiply.outer(self.shift, gradient[-1])
         inner = _times(None if self.basis is None else self.basis.T, gradient)
         if self.offset is not None:
-            inner[:-1] -= inner[-1] * self.offset
+            inner[:-1] -= np.multiply.outer(self.offset, inner[-1])
         return inner
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
-from shuffleprox._solver.newton import run, smoothed_kinks, typical_size
+from shuffleprox._solver.newton import conclude, run, smoothed_kinks, typical_size
 from shuffleprox._solver.piecewise import Piecewise, make_piecewise
 from shuffleprox._solver.polish import polish
 from shuffleprox._solver.progress import Progress
@@ -24,12 +24,10 @@ class InteriorJob(NamedTuple):
     high_weight: Floats
     barrier: float
     proximal_weight: Floats
-    softness: Floats | None
-    centre: Floats | None
     ample_scaling: float
     dual_room: float
     is_active: Array
-    system: ColumnSystem | None  # None for the kernel's own
+    system: object  # None for the kernel's own
 
 
 class InteriorPoint(NamedTuple):
@@ -44,64 +42,82 @@ class InteriorPoint(NamedTuple):
         products = tuning.INTERIOR_PASSES * shape.pass_cost(n_rows) + shape.factor_cost(n_rows)
         return tuning.INTERIOR_STEPS * (products + tuning.ROW_COST * shape.n_columns)
 
-    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
-        piecewise, factor, max_steps = make_piecewise(sub), self.factor, tuning.MAX_INTERIOR_STEPS
+    def limits(self, sub: Subproblem, has_kinks: bool) -> tuple[float, int, bool]:
+        """The factor of the goal, the most steps, and whether it must find the active pieces."""
+        factor, max_steps = self.factor, tuning.MAX_INTERIOR_STEPS
         if not (sub.is_sampled or sub.is_whole):
             # Rows left out that tie with those drawn share their errors.
             factor *= len(sub.working.chosen) / sub.problem.design.data.n_weighted
             max_steps = tuning.MAX_PARTIAL_STEPS
-        is_sharp = not sub.is_sampled and (sub.goal.is_exact or piecewise.kinks is not None)
+        is_final = not sub.is_sampled or sub.problem.task.loss.softness > 0
+        is_sharp = is_final and (sub.goal.is_exact or has_kinks)
         if is_sharp:
             factor = min(factor, tuning.SHARP_TOLERANCE / sub.goal.tol)
-        job = _job(piecewise, progress)
+        return factor, max_steps, is_sharp
+
+    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
+        piecewise = make_piecewise(sub)
+        factor, max_steps, is_sharp = self.limits(sub, piecewise.kinks is not None)
+        guess, system = guess_residuals(piecewise), _system(piecewise, progress)
+        piecewise, job = make_job(piecewise, guess, piecewise.dual_room(), system)
         status, move = run(_core.interior, piecewise, job, factor, max_steps, progress)
         if not is_sharp or status not in (Status.SOLVED, Status.STALLED):
-            return piecewise.outcome(status, move)
+            return conclude(piecewise, status, move)
         is_flat = False
-        # A diagonal L2 term leaves the model as precise as the gap.
-        if not piecewise.curvature.any() and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
+        # Curvature leaves the model as precise as the gap.
+        is_linear = piecewise.softness is None and not piecewise.curvature.any()
+        if is_linear and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
             move, is_flat = polish(piecewise, move, job.is_active)
-        outcome = piecewise.outcome(status, move, job.is_active[piecewise.n_own :])
+        outcome = conclude(piecewise, status, move, job.is_active[piecewise.n_own :])
         return outcome._replace(is_flat=is_flat)
 
 
-def _job(piecewise: Piecewise, progress: Progress) -> InteriorJob:
+def _system(piecewise: Piecewise, progress: Progress) -> ColumnSystem | None:
+    rows, coordinates = piecewise.rows, piecewise.subproblem.coordinates
+    if rows.n_columns <= tuning.NARROW_COLUMNS or coordinates.combinations is not None:
+        return None
+    system = make_system(rows, piecewise.row, piecewise.has_intercept, progress)
+    return None if type(system) is ColumnSystem else system
+
+
+def make_job(
+    piecewise: Piecewise, guess: Floats, dual_room: float, system: object
+) -> tuple[Piecewise, InteriorJob]:
+    """With the problem, whose kinks are smoothed if it is a sample."""
     sub, count, size = piecewise.subproblem, piecewise.n_own, len(piecewise.offset)
     unit, ranges = sub.problem.unit, (piecewise.high - piecewise.low)[:count]
+    if piecewise.softness is not None:
+        ranges = np.minimum(ranges, unit / piecewise.softness[:count])
     gap = sub.centre.bound * (sub.centre.share < 1) * sub.problem.n_rows
     barrier = typical_size(piecewise.offset[:count], 0.5, ranges)
     barrier = max(barrier, min(gap / size, unit), tuning.LEAST_BARRIER * unit)
     # Unweighted barrier terms would make extreme quantiles and uneven weights crawl.
-    weights, loss = np.ones((2, size)), sub.working.targets.loss
+    weights, loss = np.ones((2, size)), sub.working.targets.loss.usual
     weights[:, :count] = np.sqrt([[-loss.low], [loss.high]])
     if sub.working.targets.weight is not None or piecewise.copies is not None:
         weights[:, :count] *= np.sqrt(ranges)
     weights[:, :count] /= weights[:, :count].mean()
     proximal_weight = piecewise.damping * (tuning.INTERIOR_PROXIMAL_WEIGHT * (barrier / unit))
     proximal_weight[sub.coordinates.collinear] *= tuning.COLLINEAR_PROXIMAL
-    softness = centre = system = None
-    if sub.is_sampled:
+    if sub.is_sampled and piecewise.softness is None:
         softness, centre = np.zeros((2, size))
         weight, centre[:count] = smoothed_kinks(piecewise)
         softness[:count] = sub.smoothing / weight
-    if piecewise.rows.n_columns > tuning.NARROW_COLUMNS and sub.coordinates.combinations is None:
-        system = make_system(piecewise.rows, piecewise.row, piecewise.has_intercept, progress)
-    return InteriorJob(
-        _guess(piecewise),
+        piecewise = piecewise._replace(softness=softness, centre=centre)
+    return piecewise, InteriorJob(
+        guess,
         weights[0],
         weights[1],
         barrier,
         proximal_weight,
-        softness,
-        centre,
         tuning.AMPLE_SCALING / unit,
-        piecewise.dual_room(),
+        dual_room,
         np.zeros(size, bool),
-        None if type(system) is ColumnSystem else system,
+        system,
     )
 
 
-def _guess(piecewise: Piecewise) -> Floats:
+def guess_residuals(piecewise: Piecewise) -> Floats:
     """The residuals, but as if the model were clear of each wall: a bound, or a huge cell's row."""
     sub, count, residual = piecewise.subproblem, piecewise.n_own, piecewise.offset
     if piecewise.kinks is None and sub.coordinates.wild is None:

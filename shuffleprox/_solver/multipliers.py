@@ -6,7 +6,7 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
-from shuffleprox._solver.newton import run, smoothed_kinks, typical_size
+from shuffleprox._solver.newton import conclude, run, smoothed_kinks, typical_size
 from shuffleprox._solver.piecewise import make_piecewise
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
@@ -19,6 +19,7 @@ class MultipliersJob(NamedTuple):
 
     penalty: Floats
     width: float
+    softness: float
     is_single_stage: bool
     patience: int
 
@@ -32,7 +33,9 @@ class Multipliers(NamedTuple):
     def supports(self, shape: Shape) -> bool:
         most = tuning.MAX_SPARSE_MULTIPLIER_COLUMNS if shape.is_sparse else tuning.MAX_RANK_COLUMNS
         has_oblique_bounds = shape.has_bounds and not shape.is_plain
-        return shape.n_columns <= most and not (shape.is_wild or has_oblique_bounds)
+        return shape.n_columns <= most and not (
+            shape.is_wild or has_oblique_bounds or shape.is_joint
+        )
 
     def cost(self, shape: Shape, n_rows: float) -> float:
         factoring = shape.factor_cost(min(n_rows, 2 * shape.n_columns))
@@ -41,7 +44,9 @@ class Multipliers(NamedTuple):
     def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
         piecewise, unit = make_piecewise(sub), sub.problem.unit
         n_all, count = sub.problem.n_rows, piecewise.n_own
-        penalty, piecewise.dual[:count] = smoothed_kinks(piecewise)
+        (penalty, dual), softness = smoothed_kinks(piecewise), sub.problem.task.loss.softness
+        if not softness:
+            piecewise.dual[:count] = dual
         n_active = min(tuning.ACTIVE_SHARE * n_all, tuning.DRAWN_ACTIVE_SHARE * count)
         width = 2 * typical_size(piecewise.offset[:count], n_active / count)
         kink_penalty = np.empty(0)
@@ -50,10 +55,15 @@ class Multipliers(NamedTuple):
         # Rows that tie at their kink need only their dual values found. Those outside can follow
         # the working set's only if all of them come from one smoothing of the kinks.
         is_tied = self.is_warm and not sub.is_whole and width < tuning.TIED_WIDTH * sub.smoothing
-        if is_tied:
+        if softness and piecewise.kinks is None:  # nothing needs smoothing
+            width, is_tied = tuning.FINEST_TOLERANCE * softness, True
+        elif softness:
+            width, is_tied = softness, False
+        elif is_tied:
             width, kink_penalty = sub.smoothing, kink_penalty * tuning.TIED_KINK_PENALTY
         else:
             width = max(width, tuning.LEAST_WIDTH * sub.smoothing)
-        job = MultipliersJob(np.concatenate([penalty, kink_penalty]), width, is_tied, self.patience)
+        penalty = np.concatenate([penalty, kink_penalty])
+        job = MultipliersJob(penalty, width, softness, is_tied, self.patience)
         limits = (tuning.MULTIPLIER_FACTOR, tuning.MAX_MULTIPLIER_STEPS)
-        return piecewise.outcome(*run(_core.multipliers, piecewise, job, *limits, progress))
+        return conclude(piecewise, *run(_core.multipliers, piecewise, job, *limits, progress))

@@ -1,13 +1,15 @@
 """What the two second-order methods share."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from shuffleprox._solver import tuning
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.subproblem import Status
+from shuffleprox._solver.repair import repair
+from shuffleprox._solver.subproblem import Outcome, Status
 from shuffleprox._typing import Array, Floats
 
 Kernel = Callable[..., tuple[int, int]]
@@ -41,6 +43,16 @@ def run(
     status, count = kernel(piecewise, target, job, move, piecewise.dual, limit, progress.poll)
     progress.spend(count * passes_each)
     return Status(status), move
+
+
+def conclude(
+    piecewise: Piecewise, status: Status, move: Floats, on_kink: Array | None = None
+) -> Outcome:
+    """The outcome, with the means to repair its dual values."""
+    outcome = piecewise.outcome(status, move, on_kink)
+    if outcome.model is piecewise.subproblem.centre.model:  # as the method broke down
+        return outcome
+    return outcome._replace(repair=partial(repair, piecewise, outcome.dual))
 
 
 def smoothed_kinks(piecewise: Piecewise) -> tuple[Floats, Floats]:

@@ -58,6 +58,8 @@ class Piecewise(NamedTuple):
     low: Floats
     high: Floats
     dual: Floats
+    softness: Floats | None  # None unless the loss is curved, as for the next
+    centre: Floats | None
     copies: Floats | None  # how many rows each of the working set's pieces stands for
     gradient: Floats
     curvature: Floats
@@ -100,6 +102,15 @@ class Piecewise(NamedTuple):
                 np.maximum(own, np.abs(cells).max(axis=1), out=own)
         return self.subproblem.problem.unit * spans
 
+    def penalty_matrix(self, scaling: Floats, factor: float) -> Floats:
+        """The Gram matrix of the kinks' lines with those scalings, and that many of the squares'."""
+        size = len(self.gradient)
+        matrix = np.zeros((size, size))
+        for lines, weight in ((self.lines, scaling), (self.squares, factor)):
+            if lines is not None:
+                matrix += (lines.matrix(size).T * weight) @ lines.matrix(size)
+        return matrix
+
     def lift(self, moves: Floats) -> Floats:
         return self.subproblem.coordinates.lift(moves, self.subproblem.problem.n_columns)
 
@@ -117,13 +128,16 @@ class Piecewise(NamedTuple):
             weights[self.kinks.column[on_kink]] = self.kinks.at[on_kink]
         found, overshoot = self.dual[: len(own.y)], 0.0
         dual = np.minimum(np.maximum(found, own.low), own.high)
-        if self.copies is not None:
+        if self.copies is not None and sub.problem.task.loss.softness:
+            dual = np.clip(own.dual + (found - own.dual) / self.copies, own.low, own.high)
+            found[:] = dual  # for `repair`
+        elif self.copies is not None:
             overshoot = float((np.abs(found - dual) / (own.high - own.low)).sum())
         model = sub.coordinates.moved(sub.centre.model, change, weights)
         if not sub.problem.task.loss.one_sided and _is_coarse(sub, model):
             shift = self.rows.multiply(move, own.row[: len(sub.working.chosen)])
             model = mend_rounding(sub, model, sub.working.residual + shift)
-        return Outcome(status, model, sub.for_rows(dual), overshoot, self)
+        return Outcome(status, model, sub.for_rows(dual), overshoot)
 
 
 def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
@@ -133,6 +147,8 @@ def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
     size = np.sqrt(design.columns.plain.variance[columns])
     size[size == 0] = 1.0
     wall = tuning.WALL * n_rows * size
+    if softness := sub.problem.task.loss.softness:
+        wall *= max((2 * sub.centre.objective / softness) ** 0.5, 1.0)
     parts: list[tuple[Array, ...]] = []
     if penalty.l1 > 0:
         l1 = np.minimum(wall, penalty.l1)
@@ -164,10 +180,11 @@ def _targets(sub: Subproblem) -> Floats:
     return (tuning.SAFE_GRANULES * ROUNDOFF) * sizes * working.targets.y - working.residual
 
 
-def make_piecewise(sub: Subproblem) -> Piecewise:
+def make_piecewise(sub: Subproblem, placed: tuple[Rows, Indices] | None = None) -> Piecewise:
+    """`placed` is the result of `place_rows`, if that is at hand."""
     problem, coordinates, model = sub.problem, sub.coordinates, sub.centre.model
     n_all, has_intercept = problem.n_rows, problem.design.fit_intercept
-    rows, position = sub.place_rows(prefers_copy=True)
+    rows, position = placed or sub.place_rows(prefers_copy=True)
     own = sub.pieces(position, _targets(sub))
     row = None if len(own.row) == len(position) == rows.n_rows else own.row
     offset, low, high, dual, copies = -own.y, own.low, own.high, own.dual.copy(), None
@@ -201,7 +218,12 @@ def make_piecewise(sub: Subproblem) -> Piecewise:
         dual, count = np.concatenate([dual, np.zeros(len(kinks.at))]), len(kinks.at)
         lines = Lines(np.arange(count + 1), np.searchsorted(columns, kinks.column), np.ones(count))
         lines = lines if weights is None else Lines.of(weights[kinks.column])
-    pieces = (rows, row, lines, squares, offset, low, high, dual, copies)
+    softness = centre = None
+    if (soft := sub.working.targets.softness()) is not None:
+        softness, centre = np.zeros((2, len(offset)))
+        count, times = len(own.y), 1.0 if copies is None else copies
+        softness[:count], centre[:count] = soft / times, (1 - times) * own.dual
+    pieces = (rows, row, lines, squares, offset, low, high, dual, softness, centre, copies)
     objective = n_all * sub.centre.objective
     return Piecewise(
         sub, own, kinks, *pieces, gradient, curvature, damping, has_intercept, objective

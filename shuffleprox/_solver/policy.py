@@ -30,7 +30,9 @@ class Plan(NamedTuple):
 
     def can_finish(self, shape: Shape) -> bool:
         """A sampled round leaves weights only near their kinks, and the model only near exact."""
-        return not self.is_sampled or (shape.is_smooth and not shape.is_exact)
+        if shape.is_curved:
+            return shape.is_smooth or not isinstance(self.method, Multipliers)
+        return not self.is_sampled or (shape.is_smooth and not (shape.is_exact or shape.is_joint))
 
 
 class Report(NamedTuple):
@@ -73,15 +75,21 @@ def _cost(plan: Plan, shape: Shape) -> float:
     return plan.method.cost(shape, plan.size) + shape.round_cost()
 
 
+def _sample_size(shape: Shape, dimension: int, effort: float = 1.0) -> float:
+    size = effort * tuning.SAMPLED_FACTOR * math.sqrt(shape.n_rows * dimension)
+    return _size(size, tuning.SAMPLED_SHARE, shape)
+
+
 def _exact(plan: Plan, shape: Shape, size: float) -> Plan:
+    if shape.is_curved:  # no row keeps its dual value, so only a sample can stand for them
+        return _sampled(plan._replace(tries_multipliers=False), shape, True)
     share = tuning.SPARE_COST * shape.round_cost() / InteriorPoint().cost(shape, shape.n_rows)
     size = _size(max(size, _few(plan.dimension), share * shape.n_rows), tuning.EXACT_SHARE, shape)
     return plan._replace(method=InteriorPoint(), size=size, is_sampled=False, pins=True)
 
 
 def _sampled(plan: Plan, shape: Shape, is_warm: bool) -> Plan:
-    size = plan.effort * tuning.SAMPLED_FACTOR * math.sqrt(shape.n_rows * plan.dimension)
-    size = _size(size, tuning.SAMPLED_SHARE, shape)
+    size = _sample_size(shape, plan.dimension, plan.effort)
     plan = plan._replace(method=InteriorPoint(), size=size, is_sampled=True, pins=False)
     if not (plan.tries_multipliers and Multipliers().supports(shape)):
         return plan._replace(is_sampled=size < shape.n_rows)
@@ -97,20 +105,35 @@ def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: flo
 
     Switching then takes at most about twice the time of whichever is the better method.
     """
-    n_rows = min(shape.n_rows, 2 * dimension)
-    if min(n_rows, shape.n_columns) > shape.max_factor_size:
+    n_rows = _sample_size(shape, dimension) if shape.is_curved else min(shape.n_rows, 2 * dimension)
+    if min(n_rows, shape.n_weights - 1) > shape.max_factor_size:
         return True
     newton = tuning.SWITCH_FACTOR * InteriorPoint().cost(shape, n_rows)
+    newton *= tuning.JOINT_SWITCH_FACTOR if shape.is_joint else 1
+    if shape.is_curved and Multipliers().supports(shape):
+        newton = Multipliers().cost(shape, n_rows) + tuning.CURVED_GRAMS * shape.factor_cost(n_rows)
     sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
     return n_swept <= n_left and newton > sweeps
 
 
+def _starts_by_ascent(shape: Shape) -> bool:
+    is_cheaper = _ascent_is_cheaper(shape, shape.n_weights, 0.0, 0.0)
+    if not shape.is_joint:
+        return is_cheaper
+    # With no multipliers to do so, ascent is what brings a joint problem near the optimum.
+    is_dear = InteriorPoint().cost(shape, shape.n_rows) > tuning.LEAST_JOINT_ASCENT_COST
+    return is_dear and (is_cheaper or shape.n_rows <= shape.max_rows_in_place)
+
+
 def first_plan(shape: Shape, is_warm: bool) -> Plan:
-    dimension = shape.n_columns + 1
-    if DualAscent().supports(shape) and _ascent_is_cheaper(shape, dimension, 0.0, 0.0):
-        size, weight = shape.max_swept_rows, tuning.FIRST_PROXIMAL_WEIGHT
-        return Plan(DualAscent(), size, dimension, proximal_weight=weight)
+    dimension = shape.n_weights
+    if DualAscent().supports(shape) and _starts_by_ascent(shape):
+        weight = tuning.FIRST_JOINT_WEIGHT if shape.is_joint else tuning.FIRST_PROXIMAL_WEIGHT
+        pins = not shape.is_curved  # or every row with a loss would be
+        return Plan(DualAscent(), shape.max_swept_rows, dimension, False, pins, weight)
     whole = Plan(InteriorPoint(), shape.n_rows, dimension)
+    if shape.is_curved and shape.n_rows > dimension:
+        return _sampled(whole, shape, is_warm)
     if shape.n_rows <= min(_few(dimension), shape.max_rows_in_place):
         return whole
     sampled = _sampled(whole, shape, is_warm)
@@ -120,14 +143,19 @@ def first_plan(shape: Shape, is_warm: bool) -> Plan:
 
 
 def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
-    if not plan.can_finish(shape) or (shape.is_exact and (report.n_missed or plan.proximal_weight)):
-        return False
     is_stuck = report.gap > plan.least_gap / 2 and not isinstance(plan.method, DualAscent)
+    is_inexact = report.n_missed or plan.proximal_weight
+    if shape.is_curved and report.n_drawn < shape.n_rows:
+        is_inexact = report.gap > tuning.SHARP_TOLERANCE * report.objective and not is_stuck
+    if not plan.can_finish(shape) or (shape.is_exact and is_inexact):
+        return False
     return report.is_met or (report.is_excused and is_stuck)
 
 
 def is_accepted(plan: Plan, report: Report, shape: Shape) -> bool:
     if isinstance(plan.method, DualAscent):  # whose objective need not fall in every round
+        if shape.is_joint and report.n_drawn < shape.max_swept_rows == shape.n_rows:
+            return report.objective < tuning.MOST_PARTIAL_RISE * report.best_objective
         return report.objective < tuning.RUNAWAY * (report.best_objective + shape.unit)
     return report.rise <= report.goal
 
@@ -141,9 +169,24 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     if not isinstance(plan.method, DualAscent):
         return _after_newton(plan, report, narrowed, accepted)
     plan = _after_ascent(plan, report, shape, accepted)
-    if _ascent_is_cheaper(narrowed, plan.dimension, report.passes, report.passes_left):
+    # Far from the optimum, a joint problem has many rows at a tie that are not there yet.
+    is_far = shape.is_joint and report.gap > tuning.EARLY_GAP * report.objective
+    dimension = narrowed.n_weights if is_far else plan.dimension
+    if _ascent_is_cheaper(narrowed, dimension, report.passes, report.passes_left):
         return plan
-    return _exact(Plan(InteriorPoint(), 0, plan.dimension), shape, 0)
+    if shape.is_joint and _is_warming(report):
+        return plan
+    if shape.is_curved:
+        return _sampled(Plan(InteriorPoint(), 0, dimension), shape, True)
+    size = shape.is_joint * _joint_size(shape, dimension)
+    return _exact(Plan(InteriorPoint(), 0, dimension), shape, size)
+
+
+def _is_warming(report: Report) -> bool:
+    """Whether ascent is about to finish, or has yet to show interior points which rows matter."""
+    is_far = abs(report.best_objective - report.objective) > tuning.SETTLED_GAIN * report.objective
+    is_near = report.gap < tuning.NEARLY_MET * report.goal
+    return (is_far or is_near) and report.passes < tuning.MOST_WARM_PASSES
 
 
 def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan | None:
@@ -160,8 +203,12 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if was_final:
         assert isinstance(plan.method, InteriorPoint)
         return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
+    if shape.is_curved:
+        return _after_curved(plan, report, shape, accepted)
     if plan.is_sampled:
         return _after_sampled(plan, report, shape, accepted)
+    if shape.is_joint:
+        return _after_joint(plan, report, shape, accepted)
     if was_whole:  # only columns were lacking, and the next screen brings them
         return plan
     growth = 1 if accepted and not plan.n_idle else tuning.GROWTH
@@ -170,6 +217,33 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if _exact_is_better(plan, shape, size + report.n_violators, has_tried_sampling):
         return _exact(plan, shape, size)
     return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
+
+
+def _after_joint(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
+    """The pins keep what a round has shown, so only one that was far off calls for more rows."""
+    if report.n_drawn >= shape.n_rows:  # only classes or columns were lacking
+        is_near = (
+            accepted and not plan.n_idle and report.gap < tuning.NEARLY_SOLVED * report.objective
+        )
+        return _exact(plan, shape, _joint_size(shape, plan.dimension)) if is_near else plan
+    is_far = report.n_missed > tuning.FEW_MISSED * report.n_drawn
+    grows = plan.n_idle > tuning.MAX_IDLE_PINS or (is_far and not accepted)
+    return _exact(plan, shape, plan.size * (tuning.GROWTH if grows else 1))
+
+
+def _joint_size(shape: Shape, dimension: int) -> float:
+    return math.sqrt(shape.n_rows * dimension)
+
+
+def _after_curved(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
+    """Each sample gains a factor, which grows with its size. Interior points place the zeros."""
+    was_whole = report.n_drawn >= shape.n_rows
+    has_failed = report.status not in (Status.SOLVED, Status.NEAR_OPTIMUM)
+    is_near = report.best_objective - report.objective < tuning.NEARLY_SOLVED * report.objective
+    is_spent = has_failed or was_whole or (is_near and accepted and not shape.is_smooth)
+    effort = plan.effort * (1 if accepted and not plan.n_idle else tuning.GROWTH)
+    plan = plan._replace(effort=effort, tries_multipliers=plan.tries_multipliers and not is_spent)
+    return _sampled(plan, shape, True)
 
 
 def _was_blind(plan: Plan, report: Report, shape: Shape) -> bool:
@@ -216,18 +290,26 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if not accepted:  # the rows left out were needed to hold the model back
         weight = tuning.PROXIMAL_GROWTH * plan.proximal_weight
         return plan._replace(size=size, proximal_weight=weight)
-    if report.gap < tuning.EARLY_GAP * report.objective:
+    # On tall data the model is near the optimum long before the columns' gap shows it.
+    is_tall = shape.is_joint and shape.n_rows > _few(shape.n_weights)
+    is_early = (report.row_gap if is_tall else report.gap) >= tuning.EARLY_GAP * report.objective
+    if not (is_early or shape.is_curved):
         wanted = 2 * report.n_free + report.n_violators
         size = min(max(wanted, tuning.ASCENT_SHARE * shape.n_rows), size)
     # The proximal weight trades moves of the model against moves of the dual values, so it follows
     # their size, and then whichever part of the gap lags.
     weight = tuning.WEIGHT_PER_MASS * boost * report.mass or plan.proximal_weight
-    if report.gap < report.objective:
+    if report.gap < report.objective or is_tall:
         column_gap = max(report.gap - report.row_gap, report.gap / tuning.MOST_LAG**2)
         lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
-        boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** tuning.BOOST_POWER
+        power = tuning.TALL_BOOST_POWER if is_tall else tuning.BOOST_POWER
+        boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** power
+    if shape.is_joint and shape.has_l2:
+        boost = min(boost, tuning.MOST_JOINT_BOOST)
+    if is_tall:
+        weight *= boost / plan.method.boost
     averages = not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS
     n_sweeps = max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * averages * report.passes)
     method = DualAscent(n_sweeps, averages, boost)
-    dimension = min(report.n_free, report.n_columns) + 1
+    dimension = min(report.n_free + 1, shape.with_columns(report.n_columns).n_weights)
     return plan._replace(method=method, size=size, dimension=dimension, proximal_weight=weight)

@@ -23,7 +23,10 @@ class Settings(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Minimise the mean loss plus the penalty. A model is the weights, then the intercept."""
+    """Minimise the mean loss plus the penalty. A model is the weights, then the intercept.
+
+    A joint model has a second axis, for the classes.
+    """
 
     design: Design
     task: Task
@@ -69,6 +72,9 @@ class Problem(NamedTuple):
     def rotated(self, sampled: bool = False) -> Frame:
         return self.design.rotated(self.penalty.l2 * self.unit, sampled)
 
+    def least_model(self, intercept: float = 0.0) -> Floats:
+        return self.penalty.least_model(self.n_columns, intercept, self.task.outputs)
+
     @property
     def constant_objective(self) -> float:
         """A classifier's objective with no weights; infinite if that is no option."""
@@ -76,4 +82,8 @@ class Problem(NamedTuple):
         excludes_zero = low is not None and high is not None and ((low > 0) | (high < 0)).any()
         if excludes_zero or not self.task.loss.one_sided:
             return math.inf
-        return 2 * min(share, 1 - share) if self.design.fit_intercept else 1.0
+        if not self.design.fit_intercept:
+            return 1.0
+        if self.task.loss.softness:
+            return 4 * share * (1 - share)
+        return 2 * min(0.5 if self.task.loss.is_joint else share, 1 - share)

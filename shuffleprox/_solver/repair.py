@@ -28,13 +28,10 @@ from shuffleprox._solver.systems import ColumnSystem, make_system
 from shuffleprox._typing import Floats
 
 
-def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats, Floats] | None:
-    """The least-squares system in which each piece moves in proportion to its room.
-
-    With it come two parts of its diagonal: the penalty's, and what collinear columns give.
-    """
+def find_room(piecewise: Piecewise) -> tuple[Floats, Floats]:
+    """How far each piece's dual value may move, and the like for the penalty's curvature."""
     sub, own, dual = piecewise.subproblem, piecewise.own, piecewise.dual
-    unit, count, size = sub.problem.unit, len(own.y), len(piecewise.gradient)
+    unit, count = sub.problem.unit, len(own.y)
     low, high = piecewise.low.copy(), piecewise.high.copy()
     low[:count], high[:count] = own.low, own.high
     room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + tuning.END_ROOM * np.abs(dual)
@@ -43,7 +40,16 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
         room[count:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0
     least = ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
-    diagonal = unit * piecewise.curvature + least
+    return room, unit * piecewise.curvature + least
+
+
+def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats, Floats] | None:
+    """The least-squares system in which each piece moves in proportion to its room.
+
+    With it come two parts of its diagonal: the penalty's, and what collinear columns give.
+    """
+    sub, (room, diagonal) = piecewise.subproblem, find_room(piecewise)
+    unit, count, size = sub.problem.unit, piecewise.n_own, len(diagonal)
     arguments = (piecewise.rows, piecewise.row, piecewise.has_intercept, progress)
     if sub.coordinates.combinations is None:
         system = make_system(*arguments)
@@ -51,16 +57,14 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
             diagonal += np.bincount(piecewise.lines.column, room[count:], size)
     else:
         system = ColumnSystem(*arguments)
-        for lines, weight in ((piecewise.lines, room[count:]), (piecewise.squares, unit)):
-            if lines is not None:
-                system.dense += (lines.matrix(size).T * weight) @ lines.matrix(size)
+        system.dense = piecewise.penalty_matrix(room[count:], unit)
     give, collinear = np.zeros(size), sub.coordinates.collinear
     if len(collinear):  # these take up what no dual values can balance
         give[collinear] = tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]
     return (system, diagonal, give) if system.factor(room[:count], diagonal + give) else None
 
 
-def _penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats:
+def penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats:
     """The method's subgradient of the penalty, kept inside the L1 term's by the sum's errors."""
     sub, kinks = piecewise.subproblem, piecewise.kinks
     penalty, leeway = sub.coordinates.penalty.times(sub.problem.n_rows), sub.coordinates.leeway
@@ -80,7 +84,7 @@ def _penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Float
 
 
 def repair(
-    trial: Certificate, piecewise: Piecewise, dual: Floats, progress: Progress
+    piecewise: Piecewise, dual: Floats, trial: Certificate, progress: Progress
 ) -> Certificate:
     """The best certificate found. `dual` holds the working set's values, as they were scanned."""
     if (factored := _factor(piecewise, progress)) is None:
@@ -93,10 +97,12 @@ def repair(
     # A value at an end of its interval may cross it, if all of them then shrink a little.
     limit = np.maximum(room, np.abs(dual) / 2) / (tuning.MAX_REPAIRS + 1)
     predictions, sizes = working.source.multiply_precisely(model[None], working.position)
-    distance = np.abs(predictions[0] - working.targets.y) + problem.task.loss.epsilon
-    distance += 4 * ROUNDOFF * sizes[0]
+    softness = working.targets.softness()
+    softness = np.zeros(len(dual)) if softness is None else softness
+    distance = np.abs(predictions[0] - working.targets.y - softness * dual)
+    distance += problem.task.loss.epsilon + 4 * ROUNDOFF * (sizes[0] + softness * np.abs(dual))
     best, evidence, spent = trial, compensated(problem, trial.evidence), np.zeros(len(dual))
-    slope, absorbed = _penalty_slope(piecewise, model[:-1], evidence.sums), np.zeros(len(diagonal))
+    slope, absorbed = penalty_slope(piecewise, model[:-1], evidence.sums), np.zeros(len(diagonal))
     given, most_given = np.zeros((2, len(give)))
     errors = collinear_error(problem, evidence.sums) / 2
     errors = errors if sub.coordinates.columns is None else errors[sub.coordinates.columns]
@@ -114,7 +120,8 @@ def repair(
         spent += np.abs(change)
         crosses = spent > room
         excess = float((spent[crosses] / np.abs(dual[crosses])).max(initial=0.0))
-        gap, mass = evidence.gap + float(spent @ distance), max(evidence.mass - spent.sum(), 0.0)
+        gap = evidence.gap + float(spent @ (distance + softness / 2 * spent))
+        mass = max(evidence.mass - spent.sum(), 0.0)
         repaired = replace(evidence, gap=gap, mass=mass)
         result = certify(problem, model, repaired, sub.coordinates.leeway, 1 - 1.01 * excess)
         if sub.goal.shortfall(result) < sub.goal.shortfall(best):

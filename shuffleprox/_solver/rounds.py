@@ -14,7 +14,6 @@ from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.policy import Plan, Report, first_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.repair import repair
 from shuffleprox._solver.settling import on_support, settle_coordinates, with_twins_apart
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.start import least_squares_if_better
@@ -61,7 +60,7 @@ class Rounds:
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
         if not result.objective < tuning.BAD_START * unit:
-            constant = problem.penalty.least_model(problem.n_columns, problem.scale.centre)
+            constant = problem.least_model(problem.scale.centre)
             other = self._scan(scan._replace(model=constant))[0]
             result = self._scan(scan)[0] if result.objective < other.objective else other
         self.progress.report("shuffle", result.model, result.objective, result.bound)
@@ -75,19 +74,28 @@ class Rounds:
         problem = self.problem
         self.seed, smoothing = derive_seed(self.seed, 0), self._smoothing * plan.is_sampled
         tied = tuning.TIED_WIDTH * smoothing or self._resolution
-        ranking = Ranking(problem.unit, tied, plan.pins)
+        ranking = self._ranking(plan, centre, tied)
         is_precise = centre.evidence.sums.ndim == 2
         working = self.duals.draw(plan.size, ranking, smoothing, is_precise, self.seed)
         if plan.resettles:
             self.coordinates = on_support(problem, working, self.coordinates.leeway)
-        coordinates = self.coordinates
-        if not self.goal.is_exact:
-            coordinates = self._screen(plan, centre, len(working.chosen))
+        coordinates = self._screen(plan, centre, len(working.chosen))
         options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
-        return Subproblem(problem, coordinates, self.goal, centre, working, *options)
+        breadth = tuning.BREADTH**plan.n_idle
+        return Subproblem(
+            problem, coordinates, self.goal, centre, working, *options, breadth, ranking.resolution
+        )
+
+    def _ranking(self, plan: Plan, centre: Certificate, tied: float) -> Ranking:
+        return Ranking(self.problem.unit, tied, plan.pins)
+
+    def solve(self, plan: Plan, sub: Subproblem) -> Outcome:
+        return plan.method.solve(sub, self.progress)
 
     def _screen(self, plan: Plan, centre: Certificate, n_drawn: int) -> Coordinates:
         """The columns that L1 may keep, if a copy of them fits."""
+        if self.goal.is_exact:
+            return self.coordinates
         widenings = [0] if isinstance(plan.method, DualAscent) else [plan.n_idle]
         if n_drawn <= 2 * np.count_nonzero(centre.model) and isinstance(plan.method, InteriorPoint):
             widenings.insert(0, plan.n_idle + 1)  # the rows set the size of its matrix
@@ -109,18 +117,23 @@ class Rounds:
         self, plan: Plan, sub: Subproblem, outcome: Outcome, best: Certificate
     ) -> tuple[Certificate, Report]:
         goal, centre, n_all = self.goal, sub.centre, self.problem.n_rows
-        can_finish, keeps_pins = plan.can_finish(self.shape), plan.pins and bool(outcome.piecewise)
+        can_finish, keeps_pins = plan.can_finish(self.shape), plan.pins and bool(outcome.repair)
         if (leeway := self.coordinates.leeway) is not None and can_finish:
             self._is_precise |= plain_share(self.problem, centre.evidence, leeway) > goal.tol
-        scan = Scan(outcome.model, self._resolution_after(plan, centre), False, keeps_pins)
+        # A curved loss's dual values all move with the model, and no draw smooths flows.
+        resets = sub.is_sampled and (self.shape.is_joint or self.shape.is_curved)
+        resolution = self._resolution_after(plan, centre)
+        scan = Scan(outcome.model, resolution, resets, keeps_pins, keeps_pins)
         trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
         is_promising &= not plan.is_sampled or outcome.status is Status.SOLVED
-        is_screened = sub.coordinates is not self.coordinates
-        if outcome.piecewise and can_finish and is_promising and not goal.is_met(trial):
-            trial = repair(trial, outcome.piecewise, outcome.dual, self.progress)
-            if not (goal.is_met(trial) or self._is_precise or plan.is_sampled or is_screened):
+        is_screened = sub.coordinates is not self.coordinates or outcome.is_screened
+        is_screened |= outcome.lacks_classes and trial.evidence.gap > n_all * most / 2
+        if outcome.repair and can_finish and is_promising and not goal.is_met(trial):
+            trial = outcome.repair(trial, self.progress)
+            is_rough = plan.is_sampled and not (self.shape.is_curved and plan.n_idle)
+            if not (goal.is_met(trial) or self._is_precise or is_rough or is_screened):
                 self._is_precise = True
                 return self.certify(plan, sub, outcome, best)
         self.progress.report("refine", trial.model, trial.objective, trial.bound)
@@ -128,7 +141,7 @@ class Rounds:
         noise = tuning.GRANULES * ROUNDOFF * centre.objective + sub.smoothing
         return trial, Report(
             status=outcome.status,
-            n_drawn=len(outcome.dual),
+            n_drawn=len(sub.working.chosen),
             n_columns=len(sub.coordinates.variance),
             is_screened=is_screened,
             n_free=outcome.n_free,

@@ -49,7 +49,7 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
         coordinates = replace(coordinates, leeway=coordinates.leeway._replace(reach=reach))
     if not problem.task.loss.one_sided:
         return coordinates
-    if (bounds := implied_bounds(problem)) is not None:
+    if not problem.task.loss.is_joint and (bounds := implied_bounds(problem)) is not None:
         coordinates = replace(coordinates, leeway=Leeway(np.full(n_columns, np.nan), None, bounds))
     return _tamed(problem, coordinates)
 
@@ -131,7 +131,9 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
     suspects, centre, spread = design.shared("suspects", design.dominated_columns)
     if len(suspects) == 0:
         return coordinates
-    opposed = design.data.fold(_opposed_squares, problem.task, suspects, centre).min(axis=0)
+    opposed = np.zeros(len(suspects))  # among several classes, some weights can always give way
+    if not problem.task.loss.is_joint:
+        opposed = design.data.fold(_opposed_squares, problem.task, suspects, centre).min(axis=0)
     tame = np.full(problem.n_columns, np.inf)
     opposed += _ridge(problem)
     tame[suspects] = np.maximum(opposed / problem.n_rows, spread**2)
@@ -142,7 +144,8 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
     if not is_wild.any():
         return coordinates
     variance, wild = np.where(is_wild, tame, coordinates.variance), np.flatnonzero(is_wild)
-    return replace(coordinates, variance=variance, wild=wild, needs_precision=True)
+    needs_precision = coordinates.needs_precision or not problem.task.loss.is_joint
+    return replace(coordinates, variance=variance, wild=wild, needs_precision=needs_precision)
 
 
 def with_twins_apart(problem: Problem) -> Coordinates | None:
@@ -163,13 +166,16 @@ def on_support(problem: Problem, working: WorkingSet, leeway: Leeway | None) -> 
     A few such rows can hide from `settle_coordinates` that the columns cancel in all the others.
     """
     design, targets = problem.design, working.targets
-    near = np.flatnonzero(working.residual * targets.y < tuning.CLEAR_MARGIN)
+    task, clearance = Task(targets.loss), working.residual * targets.y
+    if targets.loss.is_joint:
+        task, clearance = Task.joint(problem.task.class_shares), working.residual
+    near = np.flatnonzero(clearance < tuning.CLEAR_MARGIN)
     if len(near) == 0:
         near = np.arange(len(targets.y))
     block = Block(working.source.take(working.position[near]), targets.y[near], None)
     support = Design(LocalDataset(block), design.fit_intercept, False)
     penalty = problem.penalty.times(design.data.n_rows / len(near))
-    found = settle_coordinates(Problem(support, Task(targets.loss), penalty, problem.scale))
+    found = settle_coordinates(Problem(support, task, penalty, problem.scale))
     least = problem.penalty.l2 + problem.penalty.l1**2
     variance = np.where(found.variance > 0, found.variance, least)
     wild = np.arange(len(variance))

@@ -31,6 +31,8 @@ class Shape(NamedTuple):
     unit: float
     full_pass_cost: float = 0.0  # over all the rows and columns
     memory: float = math.inf  # the machine's, in bytes
+    n_outputs: int = 1
+    is_curved: bool = False  # whether the loss is
 
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
@@ -40,9 +42,11 @@ class Shape(NamedTuple):
             row_size += 0 if coordinates.shift is None else np.count_nonzero(coordinates.shift)
             is_filled = row_size > tuning.DENSE_PRODUCTS * data.n_columns
             row_bytes = 12 * row_size + row_bytes * is_filled
-        overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else 1)
+        n_pieces = tuning.USUAL_MEMBERS if problem.task.loss.is_joint else 1
+        overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else n_pieces)
         budget = data.copy_budget
-        max_rows = max(budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns)
+        least_rows = tuning.LEAST_ROWS * data.n_columns * problem.task.loss.n_outputs
+        max_rows = max(budget / (row_bytes + overhead), least_rows)
         is_in_place = data.in_memory and not coordinates.needs_copy
         shape = cls(
             n_rows=data.n_weighted,
@@ -63,8 +67,18 @@ class Shape(NamedTuple):
             is_exact=is_exact,
             unit=problem.unit,
             memory=total_memory(),
+            n_outputs=problem.task.loss.n_outputs,
+            is_curved=problem.task.loss.softness > 0,
         )
         return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
+
+    @property
+    def is_joint(self) -> bool:
+        return self.n_outputs > 1
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_outputs * (self.n_columns + 1)
 
     @property
     def max_swept_rows(self) -> float:
@@ -89,7 +103,8 @@ class Shape(NamedTuple):
 
     def pass_cost(self, n_rows: float) -> float:
         entry_cost = tuning.SPARSE_ENTRY_COST if self.is_sparse else tuning.DENSE_ENTRY_COST
-        return n_rows * (tuning.ROW_COST + entry_cost * self.row_size)
+        n_pieces = tuning.USUAL_MEMBERS if self.is_joint else 1
+        return n_pieces * n_rows * (n_pieces * tuning.ROW_COST + entry_cost * self.row_size)
 
     def round_cost(self) -> float:
         """Of drawing and scanning."""
@@ -97,7 +112,27 @@ class Shape(NamedTuple):
 
     def factor_cost(self, n_rows: float) -> float:
         """Of forming the smaller Gram matrix of that many rows, and factoring it."""
+        if self.is_joint:
+            return min(self._joint_factor_costs(n_rows))
         size = min(n_rows, self.n_columns)
-        products = min(tuning.FLOP_COST * self.n_columns * size, self.row_size**2 / 2)
-        per_entry = tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST
-        return n_rows * products + size**2 * per_entry
+        return self._gram_cost(n_rows, size) + _cholesky_cost(size)
+
+    def prefers_rows(self, n_rows: float) -> bool:
+        """Whether a joint system should have a line for each row, and not for each weight."""
+        by_weights, by_rows = self._joint_factor_costs(n_rows)
+        return self.is_joint and self.is_plain and by_rows < by_weights
+
+    def _gram_cost(self, n_rows: float, size: float) -> float:
+        return n_rows * min(tuning.FLOP_COST * self.n_columns * size, self.row_size**2 / 2)
+
+    def _joint_factor_costs(self, n_rows: float) -> tuple[float, float]:
+        n_members = tuning.USUAL_MEMBERS * n_rows
+        by_weights = self._gram_cost(n_members, self.n_columns) + _cholesky_cost(self.n_weights)
+        by_weights += (self.n_outputs + 6) * tuning.JOINT_STEP_COST
+        size = min(n_members / self.n_outputs, n_rows)
+        each = self._gram_cost(size, size) + 7 * _cholesky_cost(size) + tuning.CLASS_COST
+        return by_weights, self.n_outputs * each + _cholesky_cost(n_rows)
+
+
+def _cholesky_cost(size: float) -> float:
+    return size**2 * (tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST)

@@ -14,7 +14,7 @@ from shuffleprox._data.moments import Moments
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
 from shuffleprox._problem import Loss, Penalty, Targets, Task
-from shuffleprox._solver.certificate import scan_afresh
+from shuffleprox._solver.certificate import sum_subgradients
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.problem import Problem, Settings
 from shuffleprox._solver.progress import Progress
@@ -62,12 +62,18 @@ class Geometry(NamedTuple):
         dimension = int(np.count_nonzero(second_moment)) + has_intercept
         return cls(Frame(second_moment), None, has_intercept, squared_norm, dimension)
 
+    @property
+    def largest_curvature(self) -> float:
+        """At least half the mean square of the rows along any direction."""
+        return 1.0 if self.frame.needs_copy else self.squared_norm or 1.0
+
     def step_unit(self, loss: Loss, unit: float, averaged: bool) -> float:
         """An estimate of D / G: the distance to go over the size of a subgradient."""
         if not self.squared_norm:
             return 1.0
         # The harmonic mean of the two slopes: an extreme quantile needs longer steps.
-        slope = 2 * loss.low * loss.high / (loss.low - loss.high)
+        low, high = loss.usual[:2]
+        slope = 2 * low * high / (low - high)
         width = math.sqrt(self.squared_norm / self.dimension)
         distance = 2 * unit / width
         # The mean of the rows' subgradients is no longer than one coordinate is wide. Single
@@ -102,6 +108,19 @@ class Plan(NamedTuple):
     steps: Steps
     shuffle: str
     seed: int
+    is_automatic: bool  # whether the step is
+
+
+class ShuffleJob(NamedTuple):
+    """See kernels.hpp."""
+
+    order: Indices
+    steps: Floats
+    metric: Floats | None
+    has_intercept: bool
+    is_guarded: bool
+    model: Floats
+    total: Floats | None
 
 
 def take_steps(
@@ -117,8 +136,11 @@ def take_steps(
     if n_rows == 0:
         return iterate
     # Dask may run a task twice, so its input stays as it was.
-    total = None if iterate.total is None else iterate.total.copy()
-    iterate = replace(iterate, model=iterate.model.copy(), total=total)
+    model, total = iterate.model.T.copy(), None if iterate.total is None else iterate.total.T.copy()
+    iterate = replace(iterate, model=model.T, total=None if total is None else total.T)
+    # A curved loss has no steepest slope, so one long row could throw the run off for good.
+    is_guarded = plan.is_automatic and plan.task.loss.softness > 0
+    kernel = _core.shuffle_jointly if plan.task.loss.is_joint else _core.shuffle
     targets = plan.task.targets(block.y, block.weight)
     if rows is None and not frame.needs_copy:
         rows = block.rows.shifted(frame.shift)
@@ -132,17 +154,9 @@ def take_steps(
             losses = Targets(targets.loss, targets.y[order], block.weights_at(order))
             order = np.arange(len(order))
         steps = plan.steps.after(iterate.n_steps, len(order))
-        _core.shuffle(
-            visited,
-            losses,
-            plan.penalty,
-            order,
-            steps,
-            geometry.metric,
-            geometry.has_intercept,
-            iterate.model,
-            iterate.total,
-        )
+        options = (geometry.metric, geometry.has_intercept, is_guarded)
+        job = ShuffleJob(order, steps, *options, model, total)
+        kernel(visited, losses, plan.penalty, job)
         iterate.n_steps += len(order)
         iterate.n_summed += len(order)
         if spend is not None:
@@ -177,7 +191,7 @@ def step_on_mean(iterate: Iterate, plan: Plan, gradient: Floats) -> None:
     steps = step if metric is None else step * metric
     model = iterate.model
     with np.errstate(all="ignore"):  # divergence is reported afterwards
-        model[:-1] = plan.penalty.prox(model[:-1] - steps * gradient[:-1], steps)
+        model[:-1] = plan.penalty.prox(model[:-1] - (steps * gradient[:-1].T).T, steps)
         model[-1] -= step * gradient[-1] * plan.geometry.has_intercept
         if iterate.total is not None:
             iterate.total += model
@@ -215,6 +229,8 @@ class Shuffler:
             eta = SCHEDULES[settings.learning_rate].gain(n_steps)
             eta *= geometry.step_unit(problem.task.loss, unit, is_gd)
             eta /= 1.0 if is_gd else design.weight_rms
+            if is_gd and problem.task.loss.softness:  # a longer step could climb the other side
+                eta = min(eta, problem.task.loss.softness / geometry.largest_curvature)
         self.frame = geometry.frame
         self.plan = Plan(
             geometry,
@@ -223,6 +239,7 @@ class Shuffler:
             Steps(settings.learning_rate, eta, n_steps),
             settings.shuffle,
             settings.seed,
+            settings.eta0 is None,
         )
 
     def run(
@@ -232,8 +249,8 @@ class Shuffler:
         problem, kind = self.problem, self.settings.iterate
         if start is None:
             centre = problem.scale.centre if self.settings.precondition else 0.0
-            model = np.zeros(len(self.frame.variance) + 1)
-            model[:-1], model[-1] = self.plan.penalty.clip(model[:-1]), centre
+            width, outputs = len(self.frame.variance), problem.task.outputs
+            model = self.plan.penalty.least_model(width, centre, outputs)
         else:
             model = self.frame.model_in(start)
         iterate = Iterate(model).summing() if kind == "average" else Iterate(model)
@@ -295,7 +312,7 @@ class Shuffler:
             )
         for epoch in epochs:
             if plan.shuffle == "gd":
-                gradient = data.fold(scan_afresh, plan.task, frame.model_out(iterate.model)).sums
+                gradient = data.fold(sum_subgradients, plan.task, frame.model_out(iterate.model))
                 step_on_mean(iterate, plan, frame.gradient_in(gradient / data.n_rows))
             else:
                 seed = derive_seed(plan.seed, epoch * (plan.shuffle == "rr"))

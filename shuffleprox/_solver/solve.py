@@ -10,6 +10,8 @@ from shuffleprox._solver.canonical import ranks_nothing
 from shuffleprox._solver.certificate import Certificate, evaluate
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.driver import refine
+from shuffleprox._solver.joint.duals import JointDuals
+from shuffleprox._solver.joint.rounds import JointRounds
 from shuffleprox._solver.problem import Problem, Settings
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounds import Rounds
@@ -60,7 +62,7 @@ def solve_path(
         else:
             if model is None:
                 model = _shuffle_briefly(problem, settings, progress)
-            duals = duals or Duals(design, task)
+            duals = duals or (JointDuals if task.loss.is_joint else Duals)(design, task)
             result, converged, rank = _refine(problem, duals, settings, progress, model)
         check_not_diverged(result.objective)
         start = result.model
@@ -79,7 +81,9 @@ def _refine(
     assert settings.tol is not None
     seed = settings.seed if settings.shuffle in ("rr", "ss") else 0
     for _ in range(tuning.MAX_RESCALINGS):
-        rounds = Rounds(problem, duals, settings.tol, seed, progress)
+        rounds = (JointRounds if problem.task.loss.is_joint else Rounds)(
+            problem, duals, settings.tol, seed, progress
+        )
         result, converged = refine(rounds, model)
         scale = problem.scale_for(result.model, result.objective)
         if scale == problem.scale or progress.passes_left < 2:
@@ -90,7 +94,7 @@ def _refine(
 
 def _constant(problem: Problem, progress: Progress) -> Certificate:
     """It always has an intercept, as no other model is sure to predict the one class alone."""
-    model = problem.penalty.least_model(problem.n_columns, 2 * problem.task.positive_share - 1)
+    model = problem.least_model(2 * problem.task.positive_share - 1)
     result = evaluate(problem, model)
     progress.spend(1)
     progress.report("refine", result.model, result.objective, result.bound)
@@ -123,6 +127,8 @@ def _shuffle_alone(
 def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -> Floats:
     """Algorithm 1 on the sample of rows, which is enough to show where the kinks are."""
     design = problem.design
+    if problem.task.loss.is_joint and problem.n_columns > design.sample.rows.n_entries / 2:
+        return problem.least_model()  # setting up so many weights would outlast all the steps
     data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))
     is_tall = data.n_columns <= tuning.NARROW_COLUMNS and design.data.n_weighted > tuning.SMALL_ROWS
     n_epochs = min(tuning.BRIEF_EPOCHS if is_tall else 1, settings.max_iter)

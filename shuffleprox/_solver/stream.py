@@ -5,6 +5,7 @@ bounds a unit.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from shuffleprox._data.rows import Rows
 from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import scan_afresh
+from shuffleprox._solver.certificate import sum_subgradients
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.problem import Settings
 from shuffleprox._solver.running_frame import Choices, Framed, RunningFrame
@@ -127,7 +128,8 @@ class Stream:
         fit_intercept: bool,
     ) -> None:
         """Take one pass over the block, whose weights have mean 1, and update `models`."""
-        models[:, :-1] = penalty.clip(models[:, :-1])
+        for model in models:
+            model[:-1] = penalty.clip(model[:-1])
         if batch_weight == 0:
             self.state["frame"] = self.frame.state()
             return
@@ -197,13 +199,13 @@ class Stream:
         has_far_rows = before is not None and before.trust is not None
         if is_automatic and before is not None and has_far_rows:
             for model, unit in zip(models, scale.units, strict=True):
-                doubt_extrapolation(model, before, unit, penalty)
+                for line in np.atleast_2d(model.T):
+                    doubt_extrapolation(line, before, unit, penalty)
         errors = []
         if not tasks[0].loss.one_sided:
             errors = scale.follow_residuals(piece.rows, y, tasks, models - origin, state["n_rows"])
         elif has_far_rows or np.count_nonzero(scale.wild):  # only they can begin to make it wild
-            pairs = zip(tasks, map(piece.rows.multiply, models), strict=True)
-            errors = [-scores * task.targets(y, None).y for task, scores in pairs]
+            errors = list(map(_shortfalls, tasks, map(piece.rows.multiply, models), repeat(y)))
         if errors and is_automatic and (is_lost := scale.find_lost(errors)).any():
             _restart(models, is_lost, penalty, scale.median)
         self._take_steps(piece, weight, framed, models, scale, course)
@@ -229,17 +231,27 @@ class Stream:
         usual = scale.weight_rms / course.mean_weight
         for model, task, unit in zip(models, course.tasks, scale.units, strict=True):
             factors = weight / course.mean_weight
-            if settings.eta0 is None:
+            if is_automatic := settings.eta0 is None:
                 step, factors = automatic_step(
                     framed, factors / usual, task.loss, unit, gain, is_gd
                 )
                 steps, factors = steps._replace(eta=step / first / usual), usual * factors
-            plan = Plan(geometry, task, penalty, steps, settings.shuffle, settings.seed)
+            plan = Plan(
+                geometry, task, penalty, steps, settings.shuffle, settings.seed, is_automatic
+            )
             _advance(model, Block(piece.rows, piece.y, factors), framed.rows, plan, n_done)
 
 
+def _shortfalls(task: Task, scores: Floats, y: Array) -> Floats:
+    """How far each row is on the wrong side."""
+    labels = task.targets(y, None).y
+    if task.loss.is_joint:
+        return scores.max(axis=1) - scores[np.arange(len(y)), labels]
+    return -scores * labels
+
+
 def _restart(models: Floats, which: Array | slice, penalty: Penalty, intercepts: Any) -> None:
-    models[which] = penalty.least_model(models.shape[1] - 1)
+    models[which] = penalty.least_model(models.shape[1] - 1, 0.0, models.shape[2:])
     models[which, -1] = intercepts
 
 
@@ -248,7 +260,7 @@ def _advance(model: Floats, piece: Block, rows: Rows, plan: Plan, n_done: int) -
     start = frame.model_in(model)
     iterate = Iterate(start.copy(), n_done)
     if plan.shuffle == "gd":
-        gradient = scan_afresh(piece, plan.task, model).sums / rows.n_rows
+        gradient = sum_subgradients(piece, plan.task, model) / rows.n_rows
         step_on_mean(iterate, plan, frame.gradient_in(gradient))
     else:
         iterate = take_steps(piece, iterate, plan, range(1), rows)

@@ -4,9 +4,10 @@ Rows outside the working set keep their dual values, so they add up to one linea
 them changes sides, the subproblem's solution is the optimum, and its dual values prove it.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,9 +21,6 @@ from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.working_set import WorkingSet
 from shuffleprox._typing import Array, Floats, Indices
-
-if TYPE_CHECKING:
-    from shuffleprox._solver.piecewise import Piecewise
 
 
 class Status(IntEnum):
@@ -39,12 +37,15 @@ class Status(IntEnum):
 class Outcome(NamedTuple):
     status: Status
     model: Floats
-    dual: Floats  # of the working set
+    dual: Any  # of the working set: an array, or a joint problem's Flows
     overshoot: float = 0.0  # how far the dual values left their own intervals, in intervals
-    piecewise: "Piecewise | None" = None  # with its final dual values, for `repair`
+    # Makes a better certificate from the one that the scan gives.
+    repair: Callable[[Certificate, Progress], Certificate] | None = None
     is_flat: bool = False  # whether the rows at their kink left a direction free
     n_free: int = 0  # dual ascent's rows whose dual value is inside its interval
     mass: float = 0.0  # the sizes of its dual values, as a mean over all the rows
+    is_screened: bool = False  # whether the method itself left out some columns
+    lacks_classes: bool = False  # or some of some rows' classes
 
 
 class Method(Protocol):
@@ -76,6 +77,8 @@ class Subproblem(NamedTuple):
     proximal_weight: float  # of a pull towards the centre
     resolution: float
     seed: int
+    breadth: float = 1.0  # widens a method's own choice of columns or classes
+    tied_width: float = 0.0  # within which the rows were drawn as tied
 
     @property
     def is_whole(self) -> bool:
@@ -133,13 +136,14 @@ def screen(
     is_plain = not coordinates.needs_copy and coordinates.wild is None
     if penalty.l1 == 0 or len(weights) <= tuning.MAX_UNSCREENED_COLUMNS or not is_plain:
         return coordinates
-    slope = coordinates.gradient(centre.evidence.dual_sum)[:-1]
+    slope = coordinates.plain_gradient(centre.evidence.dual_sum.reshape(centre.model.shape))[:-1]
     pull = np.abs(slope)
     if penalty.low is not None and penalty.high is not None:
-        pull[np.where(slope < 0, penalty.high <= 0, penalty.low >= 0)] = 0.0
+        pull[np.where(slope.T < 0, penalty.high <= 0, penalty.low >= 0).T] = 0.0
     pull[weights != 0] = np.inf
+    pull = pull if pull.ndim == 1 else pull.max(axis=1)
     live = np.flatnonzero(pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.n_rows)
-    limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS))
+    limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS * weights[0].size))
     if len(live) > limit:
         live = np.sort(live[np.argpartition(pull[live], -limit)[-limit:]])
     if len(live) == 0:

@@ -45,7 +45,7 @@ def make_system(
     return (RowSystem if is_wide else ColumnSystem)(*arguments)
 
 
-def _invert(matrix: Floats) -> Inverse | None:
+def invert(matrix: Floats) -> Inverse | None:
     """Of a symmetric matrix, from its lower triangle. One singular to rounding gets a ridge."""
     diagonal = matrix.diagonal().copy()
     for ridge in tuning.RIDGES:
@@ -108,7 +108,7 @@ class ColumnSystem:
         matrix = self.rows.gram(self.scaling, self.row) + self.dense
         matrix[-1] *= self.is_used[-1]
         np.fill_diagonal(matrix, matrix.diagonal() + self.diagonal)
-        return _invert(matrix)
+        return invert(matrix)
 
 
 class EliminatingSystem(ColumnSystem):
@@ -131,7 +131,7 @@ class EliminatingSystem(ColumnSystem):
         # What cancels here may leave less than its own rounding error.
         floor = tuning.RIDGES[1] * squares[~is_disjoint]
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), floor) + ridge[~is_disjoint])
-        if (inverse := _invert(matrix)) is None:
+        if (inverse := invert(matrix)) is None:
             return None
 
         def solve(right: Floats) -> Floats:
@@ -218,13 +218,18 @@ class RowSystem(ColumnSystem):
         self.reciprocal[loose] = 0.0
         matrix = self._row_gram()
         np.fill_diagonal(matrix, matrix.diagonal() + 1 / self.scaling)
-        inverse = _invert(matrix)
+        inverse = invert(matrix)
         if inverse is None or len(loose) == 0:
             return inverse
         self.border = self._lines(loose)
         self.response = inverse(self.border.T)
-        self.schur: Any = _invert(self.border @ self.response + np.diag(diagonal[loose]))
+        self.schur: Any = invert(self.border @ self.response + np.diag(diagonal[loose]))
         return self.schur and inverse
+
+    def response_to_pushes(self) -> Floats:
+        """The matrix that gives the change from the push, if `right` is 0."""
+        matrix = self.inverse(np.eye(len(self.chosen)))
+        return matrix - self.response @ self.schur(self.response.T) if len(self.loose) else matrix
 
     def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
         right = self.is_used * right

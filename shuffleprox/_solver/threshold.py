@@ -39,7 +39,7 @@ def penalty_ranges(design: Design, tasks: Sequence[Task]) -> PenaltyRanges:
         scale.unit,
         float(np.average((targets.y - scale.median) ** 2, weights=targets.weight)) ** 0.5,
     )
-    slope = min(task.loss.least_slope for task in tasks)
+    slope = min(task.loss.usual.least_slope for task in tasks)
     variance = _least_variance(design)
     # The narrowest of many columns are rare ones, or else the rows can be fitted exactly.
     is_wide = n_rows <= design.data.n_columns or (design.data.is_sparse and not design.can_rotate)
@@ -79,7 +79,7 @@ def zeroing_l1(design: Design, task: Task, penalty: Penalty, cancelled: threadin
         return next(solve_path(design, task, [penalty._replace(l1=l1, l2=0.0)], settings, progress))
 
     # No column can pull harder than this.
-    ceiling = task.loss.lipschitz * float(np.sqrt(design.columns.plain.variance.max()))
+    ceiling = task.loss.usual.lipschitz * float(np.sqrt(design.columns.plain.variance.max()))
     if ceiling == 0:
         return 1.0
     constant = solve(2 * ceiling)

@@ -167,6 +167,42 @@ L1_VARIANCE = 50  # damps rare columns, which would otherwise shorten every row'
 SEPARABLE_MASS = 0.2  # dual values that fill less of their intervals suggest separable classes
 MOST_STRETCH = 2  # a model that needs more is too far off to gain
 
+# The multi-class hinge
+USUAL_MEMBERS = 3  # of a row: its own class, and a rival or two
+MEMBERS_PER_ROW = 0.3  # are added to those that a row must have, from the nearest on
+SPARE_MEMBERS = 1000  # cost less than another round would
+DOUBT_POWER = 0.5
+MOST_DOUBT = 100
+SPARE_PINS = 100
+SETTLED_GAIN = 3e-3
+MOST_WARM_PASSES = 50
+JOINT_STEP_COST = 1e4
+LEAST_OUTFLOW = 0.1
+MASS_POWER = 0.5
+CURVED_GRAMS = 3
+NEARLY_SOLVED = 0.01
+FINEST_AXIS = 1e-10
+MOST_JOINT_BOOST = 1.5
+JOINT_SWITCH_FACTOR = 2
+FAINT_FLOW = 1e-4
+FEW_MISSED = 0.1
+MOST_PARTIAL_RISE = 1.1
+LEAST_JOINT_ASCENT_COST = 6e6
+MOST_TAKEN = 0.9
+COMMON_RIDGE = 1e-19
+MAX_ROTATED_COLUMNS = 128
+FRAME_ROWS = 4000
+NEAR_SHARE = 0.2
+LEAST_NEAR_WIDTH = 0.1
+TIED_VIOLATIONS = 10
+TALL_BOOST_POWER = 0.7
+FIRST_JOINT_WEIGHT = 3e-3
+NEARLY_MET = 5
+MAX_IDLE_PINS = 4
+CLASS_COST = 1e5  # Python's share of one class's own factorisation
+MAX_BALANCING_STEPS = 8  # each gains several digits
+BALANCED_FLOWS = 1e-14  # of their sum, is rounding error
+
 # Repairing dual values
 MAX_REPAIRS = 8  # each gains several digits, or none
 END_ROOM = 1e-9  # a value at an end of its interval moves only if no other can

@@ -1,6 +1,8 @@
 """Each row's dual value, kept beside its block, and the rows that are drawn for refinement."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import pairwise, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,8 +42,9 @@ class Odds(NamedTuple):
 class Scan(NamedTuple):
     model: Floats
     resolution: float  # a row is a violator if its gap exceeds this times its weight
-    takes_subgradients: bool = False
+    takes_subgradients: bool = False  # but for any rows that are given dual values
     keeps_pins: bool = False  # otherwise only this scan's violators are pinned
+    learns_pins: bool = False  # whether a joint problem keeps what this solution has shown
 
 
 class WorkingSet(NamedTuple):
@@ -50,7 +53,7 @@ class WorkingSet(NamedTuple):
     chosen: Indices  # in the whole data, increasing
     probability: Floats | None  # that each had of being drawn; None if these are all the rows
     targets: Targets
-    dual: Floats
+    dual: Any  # an array, or a joint problem's Flows
     residual: Floats
     source: Rows
     position: Indices
@@ -69,7 +72,7 @@ class RowState:
 
     def __copy__(self) -> "RowState":
         """A twin that leaves this one's arrays as they are, by copying before it writes."""
-        twin = RowState()
+        twin = type(self)()
         vars(twin).update(vars(self), is_borrowed=True)
         return twin
 
@@ -113,9 +116,17 @@ def _scan(
     drawn: Indices | slice = slice(0)
     if update is not None:
         drawn = slice(None) if len(update[0]) == n_rows else update[0]
+        if scan.takes_subgradients:
+            state.dual[:] = np.nan
         state.dual[drawn] = update[1]
     sums, violated = new_sums(len(scan.model), is_precise), np.zeros(n_rows, bool)
-    options = (state.dual, scan.takes_subgradients, state.residual, scan.resolution, violated)
+    options = (
+        state.dual,
+        scan.takes_subgradients and update is None,
+        state.residual,
+        scan.resolution,
+        violated,
+    )
     totals = _core.scan(block.rows, state.targets, scan.model, sums, *options)
     evidence = Evidence(**totals, sums=sums)
     n_missed = evidence.n_violators - int(np.count_nonzero(violated[drawn]))
@@ -127,6 +138,17 @@ def _count_importance(state: RowState, ranking: Ranking) -> Floats:
     histogram = np.zeros(2 * _core.N_IMPORTANCE_BINS + _core.N_TALLIES)
     _core.count_importance(state, ranking, histogram)
     return histogram
+
+
+def choose_rows(
+    block: Block, state: RowState, ranking: Ranking, odds: Odds | None, seed: int
+) -> tuple[Indices, Floats]:
+    """The rows drawn from one block, and the probability that each had."""
+    if odds is None:
+        return block.weighted_rows(), np.empty(0)
+    chosen, probability = np.empty(len(block.y), np.int64), np.empty(len(block.y))
+    count = _core.draw(state, ranking, odds, derive_seed(seed, block.start), chosen, probability)
+    return chosen[:count], probability[:count].copy()
 
 
 def _draw(
@@ -141,20 +163,13 @@ def _draw(
 ) -> tuple[list[tuple[Array, ...]], list[Rows], list[Floats]]:
     n_rows = block.rows.n_rows
     changes = []
-    if odds is None:
-        chosen = block.weighted_rows()
-        probability = np.empty(0)
-    else:
-        if smoothing:
-            state.dual = state.dual.copy() if state.is_borrowed else state.dual
-            change, changes = np.empty(n_rows), [new_sums(block.rows.n_columns + 1, is_precise)]
-            _core.smooth_duals(state, smoothing, change)
-            accumulate = _core.accumulate_precisely if is_precise else _core.accumulate
-            accumulate(block.rows, None, change, changes[0])
-        chosen, probability = np.empty(n_rows, np.int64), np.empty(n_rows)
-        seed = derive_seed(seed, block.start)
-        count = _core.draw(state, ranking, odds, seed, chosen, probability)
-        chosen, probability = chosen[:count], probability[:count].copy()
+    if odds is not None and smoothing:
+        state.dual = state.dual.copy() if state.is_borrowed else state.dual
+        change, changes = np.empty(n_rows), [new_sums(block.rows.n_columns + 1, is_precise)]
+        _core.smooth_duals(state, smoothing, change)
+        accumulate = _core.accumulate_precisely if is_precise else _core.accumulate
+        accumulate(block.rows, None, change, changes[0])
+    chosen, probability = choose_rows(block, state, ranking, odds, seed)
     at = slice(None) if len(chosen) == n_rows else chosen
     fields = [chosen + block.start, probability, state.targets.y[at], state.dual[at].copy()]
     fields += [state.residual[at].copy()]
@@ -166,9 +181,13 @@ def _draw(
 class Duals:
     """The dual values of all the rows, for one task along any number of penalties."""
 
+    _state: type[RowState] = RowState
+    _scan_block: Callable[..., Any] = staticmethod(_scan)
+    _draw_block: Callable[..., Any] = staticmethod(_draw)
+
     def __init__(self, design: Design, task: Task) -> None:
         self.task, self.data = task, design.data
-        self.states = [RowState() for _ in self.data.starts]
+        self.states = [self._state() for _ in self.data.starts]
         self.design, self.are_refined = design, False
         self.leverage: Leverage | None = None
 
@@ -177,17 +196,17 @@ class Duals:
             self.leverage = Leverage(self.design.columns.plain, find_probes(self.design, basis))
 
     def scan(
-        self, scan: Scan, is_precise: bool, update: tuple[Indices, Floats] | None
+        self, scan: Scan, is_precise: bool, update: tuple[Indices, Any] | None
     ) -> tuple[Evidence, int]:
         """Store the working set's new dual values, and gather the evidence in one pass."""
         own, starts = None if update is None else [update], self.data.starts
         if update is not None and len(starts) > 1:
-            cuts = np.searchsorted(update[0], starts[1:])
-            parts = zip(*(np.split(values, cuts) for values in update), starts, strict=True)
-            own = [(rows - start, values) for rows, values, start in parts]
+            cuts = pairwise([*np.searchsorted(update[0], starts), len(update[0])])
+            parts = zip(starmap(slice, cuts), starts, strict=True)
+            own = [(update[0][part] - start, update[1][part]) for part, start in parts]
         self.are_refined |= update is not None
         return self.data.fold_states(
-            _scan, self.states, self.task, self.leverage, scan, is_precise, own=own
+            self._scan_block, self.states, self.task, self.leverage, scan, is_precise, own=own
         )
 
     def draw(
@@ -202,9 +221,9 @@ class Duals:
             histogram = data.fold_states(_count_importance, self.states, ranking, reads_rows=False)
             odds = _choose_odds(histogram, size)
         parts, copies, changes = data.fold_states(
-            _draw, self.states, ranking, odds, smoothing, is_precise, seed, is_remote
+            self._draw_block, self.states, ranking, odds, smoothing, is_precise, seed, is_remote
         )
-        fields = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        fields = parts[0] if len(parts) == 1 else map(self._join, zip(*parts, strict=True))
         index, probability, y, dual, residual, *weight = fields
         return WorkingSet(
             index,
@@ -216,6 +235,10 @@ class Duals:
             np.arange(len(index)) if is_remote else index,
             changes,
         )
+
+    @staticmethod
+    def _join(parts: Sequence[Any]) -> Any:
+        return np.concatenate(parts)
 
 
 def _choose_odds(histogram: Floats, size: float) -> Odds:

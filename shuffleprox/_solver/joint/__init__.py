@@ -1,0 +1,1 @@
+"""The multi-class hinge: one problem whose model has a line for each class."""

@@ -1,0 +1,155 @@
+"""Block dual ascent; see joint_ascent.hpp."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from shuffleprox import _core
+from shuffleprox._data.blocks import Block
+from shuffleprox._data.moments import measure
+from shuffleprox._data.rows import Rows, spread_sample
+from shuffleprox._solver.frame import Frame
+from shuffleprox._solver.newton import typical_size
+from shuffleprox._solver import tuning
+from shuffleprox._solver.ascent import DualAscent, find_stretch, model_out
+from shuffleprox._solver.joint.flows import Flows
+from shuffleprox._solver.joint.models import centred
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
+from shuffleprox._solver.systems import invert
+from shuffleprox._typing import Array, Floats, Indices
+
+
+def ascend(method: DualAscent, sub: Subproblem, progress: Progress) -> tuple[Outcome, Floats]:
+    """With the model as the sweeps left it, from which any more of them should go on."""
+    targets, before, n_all = sub.working.targets, sub.working.dual, sub.problem.n_rows
+    before = before.positive()
+    rows, position = sub.place_rows(prefers_copy=False)
+    penalty, job = method.prepare(sub, progress)
+    flows, n_classes = Flows.none(len(position)), targets.loss.n_outputs
+
+    def allocate(count: int) -> tuple[Array, Floats]:
+        flows.rival, flows.mass = np.empty(count, np.int32), np.empty(count)
+        return flows.rival, flows.mass
+
+    job.proximal_weight[:] *= _class_masses(sub)
+    frame = _local_frame(sub, rows, position)
+    if frame is not None:
+        model, gradient = frame.model_in(job.model), frame.gradient_in(job.dual_sum)
+        job = job._replace(model=model, dual_sum=gradient, variance=frame.variance)
+        rows = rows.shifted(frame.shift if rows.shift is None else rows.shift + frame.shift)
+        if frame.basis is not None:
+            rows = replace(frame, shift=rows.shift).take(rows, position)
+            position = np.arange(len(position))
+    status, visits = _core.ascend_jointly(
+        rows, penalty, position, targets, before, job, progress.poll, flows.start, allocate
+    )
+    progress.spend(visits / n_all)
+    weight = np.ones(len(position)) if targets.weight is None else targets.weight
+    if job.has_intercept:
+        outside = job.dual_sum[-1] - _inflow(before, targets.y, n_classes)
+        _balance(flows, targets.y, weight, outside * (not sub.is_whole))
+    totals = flows.totals()
+    stretch = 1.0
+    if penalty.low is None:
+        stretch = find_stretch(
+            totals, weight, lambda free: _margins(rows, position[free], targets.y[free], job.model)
+        )
+    reached = model_out(sub, job.model if frame is None else frame.model_out(job.model))
+    model = centred(stretch * reached, penalty)
+    has_room = totals < (1 - tuning.END_ROOM) * weight
+    n_free = len(flows.mass) - int(np.count_nonzero(~has_room))
+    mass = float(totals.sum()) / n_all / n_classes
+    return Outcome(Status(status), model, flows, n_free=n_free, mass=mass), reached
+
+
+def _class_masses(sub: Subproblem) -> Floats:
+    """Beside their mean. The loss's curvature in a class's weights goes by its flows."""
+    task, outflow = sub.problem.task, np.asarray(sub.centre.evidence.outflow)
+    masses = task.class_shares
+    if outflow.any():
+        masses = outflow + tuning.LEAST_OUTFLOW * outflow.sum() * masses
+    return (masses / masses.mean()) ** tuning.MASS_POWER
+
+
+def _local_frame(sub: Subproblem, rows: Rows, position: Indices) -> Frame | None:
+    """On narrow data, the centre and scales of the rows near a tie, which have the curvature.
+
+    A plain L2 penalty is blind to a rotation, so it also gets their principal axes.
+    """
+    working, problem = sub.working, sub.problem
+    if rows.n_columns > tuning.NARROW_COLUMNS:
+        return None
+    some = spread_sample(len(position), tuning.FRAME_ROWS)
+    lead = np.abs(working.residual[some])
+    width = max(typical_size(lead, tuning.NEAR_SHARE), tuning.LEAST_NEAR_WIDTH)
+    weight = 1 / (1 + np.minimum(lead / width, 1e100) ** 2)
+    if working.targets.weight is not None:
+        weight *= working.targets.weight[some]
+    moments = measure(Block(rows.take(position[some]), lead, weight), True)
+    covariance, mean = moments.scatter / moments.weight, moments.mean
+    fits = 8 * len(position) * rows.n_columns <= problem.design.data.copy_budget
+    rotates = problem.penalty.is_smooth and fits and rows.n_columns <= tuning.MAX_ROTATED_COLUMNS
+    # Centring fills a sparse column, so there it is for those that are mostly filled.
+    is_filled = rotates or not rows.is_sparse or mean**2 > covariance.diagonal()
+    shift = mean * (problem.design.fit_intercept & is_filled)
+    covariance += np.outer(mean - shift, mean - shift)
+    if not rotates:
+        return Frame(covariance.diagonal() + problem.penalty.l1**2, shift)
+    # With its largest entries first, a graded matrix keeps its small eigenvalues.
+    order = np.argsort(-covariance.diagonal())
+    variance, axes = np.linalg.eigh(covariance[np.ix_(order, order)])
+    basis = axes[np.argsort(order)]
+    # Along an axis on which the columns cancel, their rounding errors must not move the model.
+    noise = (tuning.FINEST_AXIS * problem.design.columns.size) ** 2 @ basis**2
+    return Frame(np.abs(variance) + noise, shift, basis, basis.T)
+
+
+def _inflow(flows: Flows, labels: Array, n_classes: int) -> Floats:
+    """What each class takes in, less what it sends out."""
+    taken = np.bincount(flows.rival, flows.mass, n_classes)
+    return taken - np.bincount(labels[flows.row], flows.mass, n_classes)
+
+
+def _balance(flows: Flows, labels: Array, weight: Floats, outside: Floats) -> None:
+    """Make each class send out what it takes in, as free intercepts require.
+
+    Each row's shares are tilted by one factor for each class, found by Newton's method. Only rows
+    that tie between classes move, which costs the bound next to nothing.
+    """
+    n_classes, kept = len(outside), weight - flows.totals()
+    is_tied = np.diff(flows.start) + (kept > tuning.END_ROOM * weight) > 1
+    at, tied = np.flatnonzero(is_tied[flows.row]), np.flatnonzero(is_tied)
+    excess, limit = outside + _inflow(flows, labels, n_classes), flows.mass.sum()
+    # One entry for each flow of a tied row, and one for what the row keeps.
+    row = np.concatenate([np.searchsorted(tied, flows.row[at]), np.arange(len(tied))])
+    output, weight = np.concatenate([flows.rival[at], labels[tied]]), weight[tied]
+    shares = np.concatenate([flows.mass[at], np.maximum(kept[tied], 0.0)])
+    wanted = np.bincount(output, shares, n_classes) - excess
+    table = sp.csr_array((shares / np.sqrt(weight)[row], (row, output)), (len(tied), n_classes))
+    ties = (table.T @ table).toarray()
+    np.fill_diagonal(ties, 0.0)
+    degree = ties.sum(axis=1)
+    inverse = invert(np.diag(degree + tuning.RIDGES[1] * (degree + limit)) - ties)
+    for _ in range(tuning.MAX_BALANCING_STEPS):
+        if inverse is None or np.abs(excess).max() <= tuning.BALANCED_FLOWS * limit:
+            break
+        tilt = inverse(excess)
+        shares *= np.exp(-np.clip(tilt - tilt[degree.argmax()], -1.0, 1.0))[output]
+        shares *= (weight / np.bincount(row, shares, len(tied)))[row]
+        excess = np.bincount(output, shares, n_classes) - wanted
+    flows.mass[at] = shares[: len(at)]
+
+
+def _margins(rows: Rows, chosen: Indices, labels: Array, model: Floats) -> Floats:
+    """How far each row's own score exceeds the best of the others."""
+    margins = np.empty(len(chosen))
+    size = tuning.CHUNK_ENTRIES // max(model.shape[1], rows.n_entries // rows.n_rows) + 1
+    for start in range(0, len(chosen), size):
+        part = slice(start, start + size)
+        scores = rows.multiply(model, chosen[part])
+        own = np.arange(len(scores)), labels[part]
+        margins[part], scores[own] = scores[own], -np.inf
+        margins[part] -= scores.max(axis=1)
+    return margins

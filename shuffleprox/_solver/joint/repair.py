@@ -1,0 +1,102 @@
+"""Makes nearly feasible flows feasible enough to prove something, as ../repair.py does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shuffleprox import _core
+from shuffleprox._solver import tuning
+from shuffleprox._solver.certificate import HIGH, LOW, ROUNDOFF, Certificate, certify, compensated
+from shuffleprox._solver.joint.systems import JointSystem
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.repair import find_room, penalty_slope
+from shuffleprox._typing import Floats
+
+
+def _factor(system: JointSystem) -> bool:
+    rooms, diagonals = zip(*map(find_room, system.parts), strict=True)
+    room = system.pieces(rooms)
+    return system.factor(np.maximum(room, tuning.LEAST_VARIANCE), np.concatenate(diagonals))
+
+
+def _opposed(slopes: Floats) -> Floats:
+    """Flows balance only slopes that sum to 0 over the classes, so the heavier sign shrinks."""
+    rising, falling = np.maximum(slopes, 0.0), np.maximum(-slopes, 0.0)
+    up, down = rising.sum(axis=0), falling.sum(axis=0)
+    kept = np.minimum(up, down)
+    return rising * (kept / np.where(up, up, 1.0)) - falling * (kept / np.where(down, down, 1.0))
+
+
+def _term_sizes(system: JointSystem, model: Floats, own: Floats) -> Floats:
+    """At least each member's |u_k|."""
+    working = system.members.working
+    found = [
+        working.source.multiply_precisely(model[None, :, k], working.position[span])
+        for k, span in enumerate(system.members.spans)
+    ]
+    scores, sizes = (
+        np.hstack([each[0] for each in found])[0],
+        np.hstack([each[1] for each in found])[0],
+    )
+    return np.abs(scores - scores[own] + 1) + 4 * ROUNDOFF * (sizes + sizes[own] + 1)
+
+
+def _send(system: JointSystem, change: Floats, own: Floats, sums: Floats) -> None:
+    """Add each change to its rival's compensated sum, and take it from its own class's."""
+    members, source = system.members, system.members.working.source
+    position, owner = members.working.position, members.output[own]
+    by_owner = np.argsort(owner, kind="stable")
+    cuts = np.searchsorted(owner[by_owner], np.arange(1, len(sums)))
+    for lines, taken, sent in zip(sums, members.spans, np.split(by_owner, cuts), strict=True):
+        _core.accumulate_precisely(source, position[taken], change[taken], lines)
+        _core.accumulate_precisely(source, position[sent], -change[sent], lines)
+
+
+def repair(
+    system: JointSystem, dual: Floats, trial: Certificate, progress: Progress
+) -> Certificate:
+    """The best certificate found. `dual` holds the members' values, as they were scanned."""
+    if not _factor(system):
+        return trial
+    members, parts, model = system.members, system.parts, trial.model
+    problem, goal, row = parts[0].subproblem.problem, parts[0].subproblem.goal, system.row
+    own = np.empty(system.n_rows, np.int64)  # the member that is each member's own class
+    own[row[~members.is_rival]] = np.flatnonzero(~members.is_rival)
+    weight, own = -members.working.targets.intervals()[0][own], own[row]
+    mass = dual * members.is_rival
+    total = np.bincount(row, mass)
+    mass *= (weight / np.maximum(total, weight))[row]
+    sizes = _term_sizes(system, model, own)
+    evidence = compensated(problem, trial.evidence)
+    sums = evidence.sums.reshape(_core.N_SUM_LINES, *model.shape).transpose(2, 0, 1).copy()
+    slopes = _opposed(np.array(list(map(penalty_slope, parts, model[:-1].T, sums))))
+    best, absorbed, sent = trial, np.zeros(system.size), np.zeros(len(dual))
+    spent = np.zeros(len(dual))
+    for _ in range(tuning.MAX_REPAIRS):
+        residual = [
+            part.subproblem.coordinates.gradient((lines[HIGH] + slope) + lines[LOW])
+            for part, lines, slope in zip(parts, sums, slopes, strict=True)
+        ]
+        right = np.append(-(np.concatenate(residual) + absorbed), np.zeros(system.n_rows))
+        move, change = system.solve(right, np.zeros(len(dual)))
+        absorbed += system.penalty_product(move)
+        if not np.isfinite(change).all():
+            break
+        change = np.clip(change, -tuning.MOST_TAKEN * (mass + sent), weight[row]) * members.is_rival
+        _send(system, change, own, sums)
+        sent, spent = sent + change, spent + np.abs(change)
+        # A row may send more than its weight, if all the flows then shrink a little.
+        excess = float((np.bincount(row, mass + sent) / weight).max()) - 1
+        excess = max(excess + 4 * len(parts) * ROUNDOFF, 0.0)
+        repaired = replace(
+            evidence,
+            gap=evidence.gap + float(spent @ sizes),
+            sums=sums.transpose(1, 2, 0).reshape(_core.N_SUM_LINES, -1),
+            outflow=evidence.outflow - np.bincount(members.output[own], spent, len(parts)),
+        )
+        result = certify(problem, model, repaired, None, 1 - excess)
+        if goal.shortfall(result) < goal.shortfall(best):
+            best = result._replace(evidence=trial.evidence)
+        if goal.is_met(best):
+            break
+    return best

@@ -1,0 +1,203 @@
+"""The linear systems of a joint subproblem; see ../systems.py.
+
+A move holds each class's coordinates and intercept, and then the rows' thresholds. One class's
+intercept stays still, as raising all of them and the thresholds alike would change nothing.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shuffleprox import _core
+from shuffleprox._solver import tuning
+from shuffleprox._solver.joint.members import Members
+from shuffleprox._solver.piecewise import Piecewise
+from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.systems import RowSystem, check_factor_size, invert
+from shuffleprox._typing import Floats, Indices
+
+
+def spans_of(lengths: Sequence[int], first: int = 0) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=first))]
+
+
+class JointSystem:
+    """The products with the matrix. `parts` has one piecewise problem for each class."""
+
+    def __init__(self, members: Members, parts: list[Piecewise], progress: Progress) -> None:
+        self.members, self.parts, self.progress = members, parts, progress
+        self.row, self.n_rows = members.row, int(members.row.max()) + 1
+        self.blocks = spans_of([len(part.gradient) for part in parts])
+        self.kinks = spans_of([len(part.offset) - part.n_own for part in parts], len(self.row))
+        self.size = self.blocks[-1].stop
+        self.intercepts = np.array([block.stop - 1 for block in self.blocks])
+        self.largest = int(np.argmax([part.n_own for part in parts]))
+        self.held = self.intercepts[[self.largest]] if parts[0].has_intercept else self.intercepts
+        self._each = list(zip(parts, self.blocks, members.spans, strict=True))
+
+    def pieces(self, values: Sequence[Floats]) -> Floats:
+        """From each class's: all the members' values, and then all the kinks'."""
+        pairs = list(zip(values, self.parts, strict=True))
+        own = [each[: part.n_own] for each, part in pairs]
+        return np.concatenate(own + [each[part.n_own :] for each, part in pairs])
+
+    def _by_row(self, values: Floats) -> Floats:
+        return np.bincount(self.row, values, self.n_rows)
+
+    def _scores(self, move: Floats) -> Floats:
+        scores = np.empty(len(self.row))
+        for part, block, span in self._each:
+            _core.multiply(part.rows, part.row, move[block], scores[span])
+        return scores
+
+    def _add_rows(self, factors: Floats, total: Floats) -> None:
+        for part, block, span in self._each:
+            _core.accumulate(part.rows, part.row, factors[span], total[block])
+
+    def multiply(self, move: Any, out: Any) -> None:
+        move = np.asarray(move)
+        np.subtract(self._scores(move), move[self.size :][self.row], out=np.asarray(out))
+
+    def accumulate(self, factors: Any, total: Any) -> None:
+        factors, total = np.asarray(factors), np.asarray(total)
+        self._add_rows(factors, total)
+        total[self.size :] -= self._by_row(factors)
+        total[self.held] = 0.0
+
+    def factor(self, scaling: Any, diagonal: Any) -> bool:
+        """`scaling` has the members' and then the kinks'."""
+        scaling, self.diagonal = np.array(scaling), np.array(diagonal)[: self.size]
+        self.scaling, self.dense = scaling[: len(self.row)], []
+        for part, block, kinks in zip(self.parts, self.blocks, self.kinks, strict=True):
+            if part.subproblem.coordinates.combinations is not None:
+                self.dense.append(part.penalty_matrix(scaling[kinks], 1.0))
+            elif part.lines is not None:
+                size = len(part.gradient)
+                self.diagonal[block] += np.bincount(part.lines.column, scaling[kinks], size)
+        self.inverse: Any = self._invert()
+        return self.inverse is not None
+
+    def _invert(self) -> Any:
+        raise NotImplementedError
+
+    def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
+        raise NotImplementedError
+
+    def penalty_product(self, move: Floats) -> Floats:
+        """With all of the matrix that does not come from the members."""
+        product = self.diagonal * move[: self.size]
+        for matrix, block in zip(self.dense, self.blocks, strict=False):
+            product[block] += matrix @ move[block]
+        return product
+
+
+class ClassPairs(NamedTuple):
+    """See kernels.hpp."""
+
+    n_classes: int
+    first: Indices
+    second: Indices
+    start: Indices
+    row: Indices
+
+
+class WeightSystem(JointSystem):
+    """The thresholds are eliminated, which leaves a line for each weight of each class.
+
+    The classes must share one matrix of rows. No row feels a move that all the classes share, and
+    its faint curvature would drown in their rounding errors. So the largest class's lines stand
+    for that move, and the others' for what they add to it.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        check_factor_size(self.size)
+        self.is_centred = self.parts[0].subproblem.problem.penalty.is_smooth
+        # Each member pairs with those that follow it in its row.
+        order, n_classes = np.argsort(self.row, kind="stable"), len(self.parts)
+        n_later = np.cumsum(np.bincount(self.row))[self.row[order]] - np.arange(len(order)) - 1
+        first = np.repeat(np.arange(len(order)), n_later)
+        second = first + 1 + np.arange(len(first)) - (np.cumsum(n_later) - n_later)[first]
+        key = self.members.output[order[first]] * n_classes + self.members.output[order[second]]
+        by_key = np.argsort(key.astype(np.min_scalar_type(n_classes**2)), kind="stable")
+        self.first, self.second, key = order[first[by_key]], order[second[by_key]], key[by_key]
+        start = np.flatnonzero(np.diff(key, prepend=-1, append=-1))
+        self.position = np.empty(self.n_rows, np.int64)
+        self.position[self.row] = np.concatenate([part.own.row for part in self.parts])
+        position = self.position[self.row[self.first]]
+        self.pairs = ClassPairs(n_classes, *np.divmod(key[start[:-1]], n_classes), start, position)
+
+    def _invert(self) -> Any:
+        self.share = self.scaling / self._by_row(self.scaling)[self.row]
+        matrix = np.zeros((self.size, self.size))
+        weight = self.scaling[self.first] * self.share[self.second]
+        _core.pair_gram(self.parts[0].rows, self.pairs, weight, matrix)
+        common = self.blocks[self.largest]
+        matrix[common] = matrix[:, common] = 0.0
+        if not self.is_centred:  # a large shared move would cost the scores their digits
+            matrix[common, common] = np.diag(tuning.COMMON_RIDGE * self.parts[0].damping)
+        for k, block in enumerate(self.blocks):
+            penalty = np.diag(self.diagonal[block]) + (self.dense[k] if self.dense else 0.0)
+            matrix[common, common] += penalty
+            if block is not common:
+                matrix[block, block] += penalty
+                matrix[block, common] = matrix[common, block] = penalty
+        matrix[self.held] = matrix[:, self.held] = 0.0
+        matrix[self.held, self.held] = 1.0
+        return invert(matrix)
+
+    def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
+        move, push = np.array(right), np.asarray(push)
+        weights, thresholds = move[: self.size], move[self.size :]
+        # Each row's changes must add up to minus its threshold's part of `right`.
+        level = self._by_row(self.share * push)
+        base = self.scaling * (push - level[self.row]) - self.share * thresholds[self.row]
+        lines = weights.reshape(len(self.parts), -1)
+        self._add_rows(-base, weights)
+        # Under plain L2 the classes' weights sum to 0 throughout, so this sum is rounding error.
+        lines[self.largest] = 0.0 if self.is_centred else lines.sum(axis=0)
+        weights[self.held] = 0.0
+        weights[:] = self.inverse(weights)
+        common, lines[self.largest] = lines[self.largest].copy(), 0.0
+        scores = self._scores(weights)
+        lines += common
+        mean = self._by_row(self.share * scores)
+        thresholds /= self._by_row(self.scaling)
+        thresholds += mean + level + self.parts[0].rows.multiply(common, self.position)
+        return move, base + self.scaling * (scores - mean[self.row])
+
+
+class ThresholdSystem(JointSystem):
+    """The weights are eliminated class by class, which leaves a line for each row."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        check_factor_size(self.n_rows)
+        self.systems = [
+            RowSystem(part.rows, part.row, at not in self.held, self.progress)
+            for part, at in zip(self.parts, self.intercepts, strict=True)
+        ]
+
+    def _invert(self) -> Any:
+        matrix = np.zeros((self.n_rows, self.n_rows))
+        for system, (_, block, span) in zip(self.systems, self._each, strict=True):
+            if not system.factor(self.scaling[span], self.diagonal[block]):
+                return None
+            matrix[np.ix_(self.row[span], self.row[span])] += system.response_to_pushes()
+        return invert(matrix)
+
+    def _solve_classes(self, right: Floats, push: Floats) -> tuple[Floats, Floats]:
+        move, change = np.empty(len(right)), np.empty(len(push))
+        for system, (_, block, span) in zip(self.systems, self._each, strict=True):
+            move[block], change[span] = system.solve(right[block], push[span])
+        return move, change
+
+    def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
+        right, push = np.asarray(right), np.asarray(push)
+        change = self._solve_classes(right, push)[1]
+        thresholds = self.inverse(self._by_row(change) + right[self.size :])
+        move, change = self._solve_classes(right, push - thresholds[self.row])
+        move[self.size :] = thresholds
+        return move, change
