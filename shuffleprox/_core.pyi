@@ -2,12 +2,15 @@ from collections.abc import Callable
 from typing import Any
 
 from shuffleprox._data.rows import Rows
-from shuffleprox._problem import Penalty, Targets
+from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver.ascent import AscentJob
 from shuffleprox._solver.goal import Target
 from shuffleprox._solver.interior import InteriorJob
+from shuffleprox._solver.joint.flows import Flows
+from shuffleprox._solver.joint.systems import ClassPairs
 from shuffleprox._solver.multipliers import MultipliersJob
 from shuffleprox._solver.piecewise import Piecewise
+from shuffleprox._solver.shuffling import ShuffleJob
 from shuffleprox._solver.subproblem import Pieces
 from shuffleprox._solver.working_set import Odds, Ranking, RowState
 from shuffleprox._typing import Array, Floats, Indices
@@ -43,17 +46,8 @@ def column_sums(rows: Rows, weight: Floats | None, sums: Floats, squares: Floats
 def row_norms(rows: Rows, metric: Floats, out: Floats) -> None: ...
 def gram(rows: Rows, chosen: Indices | None, weight: Floats | None, out: Floats) -> None: ...
 def permute(order: Indices, seed: int) -> None: ...
-def shuffle(
-    rows: Rows,
-    targets: Targets,
-    penalty: Penalty,
-    order: Indices,
-    steps: Floats,
-    metric: Floats | None,
-    intercept_metric: float,
-    model: Floats,
-    iterate_sum: Floats | None,
-) -> None: ...
+def shuffle(rows: Rows, targets: Targets, penalty: Penalty, job: ShuffleJob) -> None: ...
+def shuffle_jointly(rows: Rows, targets: Targets, penalty: Penalty, job: ShuffleJob) -> None: ...
 def scan(
     rows: Rows,
     targets: Targets,
@@ -65,6 +59,20 @@ def scan(
     resolution: float = ...,
     violated: Array | None = ...,
 ) -> dict[str, Any]: ...
+def scan_jointly(
+    rows: Rows,
+    targets: Targets,
+    model: Floats,
+    doubt: Floats,
+    dual_sum: Floats,
+    outflow: Floats,
+    flows: Flows | None,
+    lead: Floats,
+    top: Array,
+    resolution: float,
+    violated: Array,
+) -> dict[str, Any]: ...
+def pair_gram(rows: Rows, pairs: ClassPairs, weight: Floats, out: Floats) -> None: ...
 def column_gap(
     penalty: Penalty,
     model: Floats,
@@ -80,7 +88,24 @@ def draw(
     state: RowState, ranking: Ranking, odds: Odds, seed: int, chosen: Indices, probability: Floats
 ) -> int: ...
 def ascend(
-    rows: Rows, penalty: Penalty, pieces: Pieces, job: AscentJob, poll: Callable[[], None]
+    rows: Rows,
+    penalty: Penalty,
+    pieces: Pieces,
+    softness: Floats | None,
+    job: AscentJob,
+    poll: Callable[[], None],
+) -> tuple[int, float]: ...
+def ascend_jointly(
+    rows: Rows,
+    penalty: Penalty,
+    row: Indices,
+    targets: Targets,
+    flows: Flows,
+    each: Loss | None,
+    job: AscentJob,
+    poll: Callable[[], None],
+    new_start: Indices,
+    allocate: Callable[[int], tuple[Array, Floats]],
 ) -> tuple[int, float]: ...
 def multipliers(
     problem: Piecewise,

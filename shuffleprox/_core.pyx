@@ -585,8 +585,11 @@ def ascend(rows, penalty, pieces, softness, job, poll):
     return status, work.visits
 
 
-def ascend_jointly(rows, penalty, row, targets, flows, job, poll, new_start, allocate):
-    """As `ascend`. The caller keeps the two arrays that `allocate(count)` gives."""
+def ascend_jointly(rows, penalty, row, targets, flows, each, job, poll, new_start, allocate):
+    """As `ascend`. The caller keeps the two arrays that `allocate(count)` gives.
+
+    `each` is None, or the loss of each class against the rest.
+    """
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef cpp.Penalty terms = as_penalty(penalty, matrix.n_columns)
     cdef Index count = len(row)
@@ -597,6 +600,8 @@ def ascend_jointly(rows, penalty, row, targets, flows, job, poll, new_start, all
         as_index(row),
         as_labels(targets, count),
         as_flows(flows, count),
+        0 if each is None else each.high,
+        0 if each is None else each.softness,
         <Index*>address(new_start, count + 1, 8, PyBUF_WRITABLE),
         <void*>caller,
         call_allocate,

@@ -143,6 +143,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const Index* row
         Labels labels
         Flows flows
+        double steepest, softness
         Index* new_start
         void* context
         bool (*allocate)(void*, Index, int32_t**, double**) noexcept

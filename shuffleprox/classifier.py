@@ -16,16 +16,23 @@ from shuffleprox._estimators.streaming import StreamingModel
 class ShuffleSVC(HingeModel, StreamingModel):
     """A linear support vector classifier that ends at a certified optimum.
 
-    It minimises the weighted mean hinge loss plus
+    It minimises the weighted mean loss plus
     `(l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2) / (C S)`, where S is the sum of the weights.
-    For two classes and `l1_ratio=0` that is the problem of `SVC(kernel="linear")`. More classes
-    are fitted one against the rest.
+    For two classes and the defaults, that is the problem of `SVC(kernel="linear")`. More classes
+    make one joint problem, whose penalty sums over them.
 
     Parameters
     ----------
     C : float, default=1.0
         The inverse of the penalty's strength, from 1e-100. With a numeric `tol` it is at most
         1e30, or 1e15 if `l1_ratio` is positive.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        `max(0, 1 - y z)`, or its square, which is `LinearSVC`'s default. Prefer the square if the
+        features say little about the classes, as the hinge's optimum may then be a constant.
+    multi_class : {"auto", "crammer_singer", "ovr"}, default="auto"
+        For three classes or more. "crammer_singer" is the multi-class hinge, the largest of
+        `z_k - z_y + [k != y]`. "ovr" fits each class against the rest. "auto" is the first for the
+        hinge and the second for the squared hinge.
     l1_ratio : float, default=0.0
         The share of L1 in the penalty.
     class_weight : dict, "balanced" or None, default=None
@@ -40,7 +47,7 @@ class ShuffleSVC(HingeModel, StreamingModel):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         The weights, in the data's own units.
     intercept_ : ndarray of shape (1,) or (n_classes,)
-        The intercepts.
+        The intercepts. A joint model's sum to 0.
     classes_ : ndarray
         The labels, sorted. One whose rows all have weight 0 is never predicted.
     <fitted>

@@ -19,7 +19,7 @@ class ShuffleSVCCV(SearchModel, HingeModel):
         The values to try, or how many to space from the constant model to where the penalty no
         longer matters; see `regularization_path`. "auto" is two for each factor of 10, and at
         least 10.
-    l1_ratio, class_weight, tol
+    loss, multi_class, l1_ratio, class_weight, tol
         As in `ShuffleSVC`.
     scoring : str, callable or None, default=None
         Any scikit-learn scorer. None is accuracy.

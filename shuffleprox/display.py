@@ -38,7 +38,7 @@ class ConvergenceDisplay:
     >>> from shuffleprox import ConvergenceDisplay, ShuffleSVC
     >>> display = ConvergenceDisplay.from_estimator(ShuffleSVC(), *load_wine(return_X_y=True))
     >>> len(display.lines_)
-    3
+    1
     """
 
     def __init__(

@@ -109,7 +109,8 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
             if (job.is_guarded) {
                 const double norm = job.metric ? squared_norm(row, metric)
                                                : row.sum([](Index, auto x) { return x * x; });
-                slope /= greater(job.steps[t] * (norm + job.intercept_metric) / loss.softness(), 1.0);
+                slope /=
+                    greater(job.steps[t] * (norm + job.intercept_metric) / loss.softness(), 1.0);
             }
             weights.advance(row, slope, job.steps[t]);
             intercept -= job.steps[t] * job.intercept_metric * slope;

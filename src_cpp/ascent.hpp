@@ -44,7 +44,12 @@ class DualAscent {
           n_active_(given.count),
           dual_lag_(job.average ? given.count : 0) {
         for (Index k = 0; k < n_active_; ++k)
-            pieces_[k] = {given.row[k], k, given.y[k], given.low[k], given.high[k], given.dual[k],
+            pieces_[k] = {given.row[k],
+                          k,
+                          given.y[k],
+                          given.low[k],
+                          given.high[k],
+                          given.dual[k],
                           given.softness ? given.softness[k] : 0};
     }
 
@@ -95,9 +100,9 @@ class DualAscent {
                 only_if(residual > 0, piece.high) + only_if(residual <= 0, piece.low) - piece.dual;
             piece.gain = 0;
             if (room != 0) {
-                gap += given_.softness ? piece_gap(piece.dual, residual, piece.low, piece.high,
-                                                   piece.softness)
-                                       : room * residual;
+                gap += given_.softness
+                           ? piece_gap(piece.dual, residual, piece.low, piece.high, piece.softness)
+                           : room * residual;
                 violation = greater(violation, std::fabs(residual));
                 ascend(piece, row, residual);
             } else if (std::fabs(residual) > margin) {

@@ -43,9 +43,8 @@ class RowScan {
             const V r = only_if(loss.weight > 0.0, load(residuals + k, like) - y);
             const V slope = loss.subgradient(r);
             const V given = resets ? slope : load(duals + k, like);
-            const V dual =
-                clip(only_if(given == given, given) + only_if(given != given, slope), loss.low,
-                     loss.high);
+            const V dual = clip(only_if(given == given, given) + only_if(given != given, slope),
+                                loss.low, loss.high);
             store(residuals + k, r);
             store(duals + k, dual);
             V gap = (slope - dual) * r - loss.epsilon * (magnitude(slope) - magnitude(dual));

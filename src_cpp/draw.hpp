@@ -64,7 +64,8 @@ void count_importance(const Targets& given, Index n_rows, const Ranking& given_r
 }
 
 // Sets each dual value to the slope of its row's loss with the kinks smoothed over `width`, as a
-// single stage of multipliers.hpp does. Tied rows thus get fractional values. A curved loss has no kinks.
+// single stage of multipliers.hpp does. Tied rows thus get fractional values. A curved loss has no
+// kinks.
 void smooth_duals(const Targets& given, Index n_rows, const double* residuals, double width,
                   double* duals, double* changes) {
     const Targets targets = given;
@@ -73,9 +74,11 @@ void smooth_duals(const Targets& given, Index n_rows, const double* residuals, d
         const RowLoss loss(targets, i, like);
         const V dual = load(duals + i, like), rate = loss.weight * (1 / width);
         const V residual = load(residuals + i, like);
-        const V next = targets.softness > 0 ? loss.subgradient(residual) :
-            clip(middle * loss.high + rate * (residual - loss.epsilon), like, loss.high) +
-            clip(middle * loss.low + rate * (residual + loss.epsilon), loss.low, like);
+        const V next =
+            targets.softness > 0
+                ? loss.subgradient(residual)
+                : clip(middle * loss.high + rate * (residual - loss.epsilon), like, loss.high) +
+                      clip(middle * loss.low + rate * (residual + loss.epsilon), loss.low, like);
         store(duals + i, next);
         store(changes + i, next - dual);
     });

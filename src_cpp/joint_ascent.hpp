@@ -3,6 +3,7 @@
 //     a <- the projection of a + u / q on that simplex,   u_k = z_k + [k != own].
 // Most sweeps visit only each row's members, the classes in play. Now and then a pricing sweep
 // scores every class on every row, and chooses the members anew.
+// Classes that are each fitted against the rest can share the same sweeps, with ascent.hpp's step.
 #pragma once
 
 #include "ascent.hpp"
@@ -29,22 +30,24 @@ class JointAscent {
             Member* const own = next++;
             *own = {given.labels.code[i]};
             for (Index at = given.flows.start[i]; at < given.flows.start[i + 1]; ++at) {
-                *next++ = {given.flows.rival[at], given.flows.mass[at]};
-                own->dual -= given.flows.mass[at];
+                const bool is_own = given.flows.rival[at] == own->output;
+                if (!is_own) *next++ = {given.flows.rival[at], given.flows.mass[at]};
+                if (is_own || !is_apart_) own->dual -= given.flows.mass[at];
             }
             const auto size = static_cast<std::int32_t>(next - own);
-            blocks_[i] = {given.row[i], i, own, weight_of(given.labels.weight, i), 0, own->output,
-                          size, size};
+            blocks_[i] = {given.row[i], i,    own, weight_of(given.labels.weight, i), 0,
+                          own->output,  size, size};
         }
     }
 
     Status run(const Host& host) {
         Random random(job_.seed);
         double priced_gap = 0, priced_margin = 0, gap = 0, work = infinity, n_unpriced = 0;
+        double patience = first_unpriced;
         bool is_solved = false;
         for (;;) {
             const bool prices = work >= sweeps_per_pricing * pricing_work() || n_active_ == 0 ||
-                                n_unpriced >= max_unpriced ||
+                                n_unpriced >= patience ||
                                 gap <= greater(pricing_gap * priced_gap, job_.target_gap / 2);
             if (prices) n_active_ = given_.count;
             job_.visits += static_cast<double>(n_active_);
@@ -55,6 +58,9 @@ class JointAscent {
             ++n_sweeps_;
             margin_ = margin_factor * std::sqrt(violation_ / greater(n_violations_, 1.0));
             if (prices) {
+                // A larger gap than before shows that the members went astray by themselves.
+                if (n_sweeps_ > 1)
+                    patience = clip(patience * (gap < priced_gap ? 2 : 0.25), 1.0, max_unpriced);
                 priced_gap = gap;
                 priced_margin = margin_;
                 work = n_unpriced = 0;
@@ -80,7 +86,7 @@ class JointAscent {
         std::int32_t output;
         double dual;
         double rate;  // 1 / q, found when it is first needed
-        double lag;  // the sum of each change times the number of sweeps before it
+        double lag;   // the sum of each change times the number of sweeps before it
     };
     struct Block {
         Index row, id;
@@ -99,6 +105,8 @@ class JointAscent {
     double pricing_work() const {
         return static_cast<double>(given_.count) * (2 + static_cast<double>(n_classes_) / 4);
     }
+
+    bool is_active(const Block& block) const { return block.n_live + is_apart_ > 1; }
 
     Index capacity(const Block& block) const {
         Index count = 1;
@@ -128,8 +136,8 @@ class JointAscent {
                 choose_members(block, scores_[k], next);
                 next += block.size;
                 // A tile's scores are stale after its first row.
-                if (block.n_live > 1) visit(block, count == 1);
-                if (block.n_live > 1) exchange(block, blocks_[kept++]);
+                if (is_active(block)) visit(block, count == 1);
+                if (is_active(block)) exchange(block, blocks_[kept++]);
             }
         }
         members_.swap(fresh);
@@ -158,6 +166,7 @@ class JointAscent {
             score = -infinity;
         }
         const Index n_kept = size;
+        if (is_apart_) lowest = -1;
         double bar = lowest - margin_;
         for (std::int32_t k = 0; k < n_classes_; ++k) {
             if (!(scores[k] > bar)) continue;
@@ -181,7 +190,7 @@ class JointAscent {
             if (k % poll_interval == 0 && host.should_stop(host.context)) return false;
             look_ahead(rows_, k, n_active_, [&](Index at) { return upcoming(at); });
             visit(blocks_[k], false);
-            if (blocks_[k].n_live > 1) exchange(blocks_[k], blocks_[kept++]);
+            if (is_active(blocks_[k])) exchange(blocks_[k], blocks_[kept++]);
         }
         n_active_ = kept;
         return true;
@@ -196,8 +205,8 @@ class JointAscent {
         // On sparse rows, a vector of classes costs about as much as a single one.
         const bool scores_all = !Rows::is_dense && !has_terms && n_classes_ <= lanes * size;
         if (scores_all)
-            scores_.find(1, [&](Index) { return block.row; }, model_.weights.data(),
-                         model_.intercepts);
+            scores_.find(
+                1, [&](Index) { return block.row; }, model_.weights.data(), model_.intercepts);
         block.gain = 0;
         for (Index k = 0; k < size; ++k) {
             const Index output = members[k].output;
@@ -208,8 +217,10 @@ class JointAscent {
             if (members[k].dual > block.least(members[k])) lowest = lesser(lowest, terms[k]);
         }
         work_ += static_cast<double>(size);
-        if (highest > lowest) {
-            violation_ += (highest - lowest) * (highest - lowest);
+        if (is_apart_) {
+            for (Index k = 0; k < size; ++k) step_alone(block, row, k);
+        } else if (highest > lowest) {
+            violation_ += lesser((highest - lowest) * (highest - lowest), most_violation);
             ++n_violations_;
             for (Index k = 0; k < size; ++k) {
                 rooms_[k] = members[k].dual - block.least(members[k]);
@@ -231,6 +242,34 @@ class JointAscent {
             }
         }
         rest_settled(block, lowest);
+    }
+
+    struct Alone {
+        double low, high, softness, slope;
+    };
+
+    ALWAYS_INLINE Alone alone(const Block& block, Index k) const {
+        const Member& member = block.members[k];
+        const bool is_own = member.output == block.own;
+        const double end = given_.steepest * block.weight,
+                     softness = given_.softness / block.weight;
+        return {only_if(is_own, -end), only_if(!is_own, end), softness,
+                terms_[k] + !is_own - softness * member.dual};
+    }
+
+    template <class Row>
+    ALWAYS_INLINE void step_alone(Block& block, const Row& row, Index k) {
+        Member& member = block.members[k];
+        const auto [low, high, softness, slope] = alone(block, k);
+        if (member.dual == (slope > 0 ? high : low)) return;
+        if (member.rate == 0) member.rate = 1 / (model_.curvature(row, member.output) + softness);
+        const double next = clip(member.dual + slope * member.rate, low, high);
+        gap_ += piece_gap(member.dual, slope, low, high, softness);
+        violation_ += lesser(slope * slope, most_violation);
+        ++n_violations_;
+        block.gain += (next - member.dual) * slope;
+        model_.move(row, member.output, member.dual - next);
+        member.dual = next;
     }
 
     // The level at which the changes max((rise - level) rate, -room) sum to 0 (Michelot 1986).
@@ -255,7 +294,13 @@ class JointAscent {
     ALWAYS_INLINE void rest_settled(Block& block, double lowest) {
         for (Index k = block.n_live; k-- > 0;) {
             Member& member = block.members[k];
-            if (terms_[k] >= lowest - margin_ || member.dual > block.least(member)) continue;
+            if (is_apart_) {
+                const Alone own = alone(block, k);
+                const double end = own.slope > 0 ? own.high : own.low;
+                if (std::fabs(own.slope) <= margin_ || member.dual != end) continue;
+            } else if (terms_[k] >= lowest - margin_ || member.dual > block.least(member)) {
+                continue;
+            }
             terms_[k] = terms_[--block.n_live];
             exchange(member, block.members[block.n_live]);
         }
@@ -267,8 +312,8 @@ class JointAscent {
                 for (Index k = 0; k < blocks_[i].size; ++k) {
                     const Member member = blocks_[i].members[k];
                     const double mass = member.dual - member.lag / n_sweeps_;
-                    if (member.output != blocks_[i].own && mass > 0)
-                        visit(blocks_[i].id, member.output, mass);
+                    if (is_apart_ ? mass != 0 : member.output != blocks_[i].own && mass > 0)
+                        visit(blocks_[i].id, member.output, std::fabs(mass));
                 }
         };
         Index* const start = given_.new_start;
@@ -288,6 +333,7 @@ class JointAscent {
     const JointPieces given_;
     AscentJob& job_;
     const Index n_classes_;
+    const bool is_apart_ = given_.steepest > 0;
     ProximalModel<Rows, true> model_;
     Scores<Rows> scores_;
     Buffer<Block> blocks_;  // the active ones first

@@ -75,8 +75,8 @@ class JointScan {
         double* const mass = job_.flows.mass;
         double total = 0;
         for (Index at = start; at < stop; ++at)
-            total += mass[at] = only_if(job_.flows.rival[at] != own && mass[at] > 0,
-                                        lesser(mass[at], weight));
+            total += mass[at] =
+                only_if(job_.flows.rival[at] != own && mass[at] > 0, lesser(mass[at], weight));
         if (total > weight)
             for (Index at = start; at < stop; ++at) mass[at] *= weight / total;
     }
@@ -120,8 +120,9 @@ void scan_jointly_precisely(const Rows& rows, const Labels& labels, JointScanJob
     const Index n_classes = labels.n_classes, size = rows.n_columns + 1;
     const Several<Columns<const double>> weights(
         n_classes, [&](Index k) { return Columns<const double>(rows, job.model + k * size); });
-    const Several<PreciseSum<Rows>> sums(
-        n_classes, [&](Index k) { return PreciseSum(rows, job.dual_sum + k * n_sum_lines * size); });
+    const Several<PreciseSum<Rows>> sums(n_classes, [&](Index k) {
+        return PreciseSum(rows, job.dual_sum + k * n_sum_lines * size);
+    });
     const double error_rate = std::pow(static_cast<double>(rows.n_columns + 16) * roundoff, 2);
     const Buffer<double> terms(n_classes), sizes(n_classes);
     JointScan scan(labels, job);

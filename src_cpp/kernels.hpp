@@ -99,7 +99,7 @@ struct JointScanJob {
     // the larger of the two classes' doubts.
     std::int32_t* top;
     double* lead;
-    double resolution;    // as in ScanJob, like the rest
+    double resolution;  // as in ScanJob, like the rest
     std::uint8_t* violated;
     double* dual_sum;
     double* outflow;  // each class's rows' mass is added to it
@@ -212,6 +212,9 @@ struct JointPieces {
     const Index* row;
     Labels labels;
     Flows flows;
+    // If `steepest` is positive, each class has its own loss against the rest, with those slopes
+    // and that softness. The flows are then the sizes of the dual values, the own class's included.
+    double steepest, softness;
     Index* new_start;
     void* context;
     bool (*allocate)(void* context, Index count, std::int32_t** rival, double** mass);

@@ -60,7 +60,8 @@ class ProximalModel {
         const Index first = weights.offset(0, k), by = weights.stride();
         double* point = points_ + first;
         if (is_linear_)
-            return row.each([=](Index j, auto x) { add_to(point + j * by, fall * x * step(j, x)); });
+            return row.each(
+                [=](Index j, auto x) { add_to(point + j * by, fall * x * step(j, x)); });
         row.each([&](Index j, auto x) {
             const auto size = step(j, x), moved = load(point + j * by, x) + fall * x * size;
             store(point + j * by, moved);
@@ -77,7 +78,8 @@ class ProximalModel {
         }
         for (Index k = 0; k < n_damped_; ++k) {
             Damped& damped = damped_[k];
-            const double residual = damped.share / damped.step * record(damped, weights.data()[damped.at]);
+            const double residual =
+                damped.share / damped.step * record(damped, weights.data()[damped.at]);
             if (penalty_.l2 > 0) gap += 0.5 * residual * residual / penalty_.l2;
             worst = greater(worst, std::fabs(residual));
             norm += std::fabs(damped.weight);

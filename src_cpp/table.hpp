@@ -37,7 +37,8 @@ class Table {
     template <class Row>
     ALWAYS_INLINE double dot(const Row& row, Index k) const {
         const double* line = data_ + offset(0, k);
-        return row.sum([line, by = stride()](Index j, auto x) { return x * load(line + j * by, x); });
+        return row.sum(
+            [line, by = stride()](Index j, auto x) { return x * load(line + j * by, x); });
     }
 
     template <class Row>

@@ -52,10 +52,13 @@ constexpr double hot_gain = 3;      // times the mean gain earns a row extra vis
 constexpr int spare_members = 2;          // a row may take on these, besides doubling its members
 constexpr double sweeps_per_pricing = 4;  // in work, so that pricing takes a fifth of the time
 constexpr double max_unpriced = 20;       // sweeps; more would fit the members at the others' cost
+constexpr double first_unpriced = 5;      // doubles while the gap keeps falling
 constexpr double pricing_gap = 0.05;      // of the last priced gap: the members have little to give
 constexpr double first_margin = 0.1;      // about the violations that the first sweep leaves
-constexpr double margin_factor = 2;       // times the usual violation, which covers most moves
-constexpr double margin_memory = 0.5;     // of the last pricing's margin, as the next moves as far
+constexpr double most_violation =
+    0.06;                              // squared, that one row counts for, as an outlier's is huge
+constexpr double margin_factor = 2;    // times the usual violation, which covers most moves
+constexpr double margin_memory = 0.5;  // of the last pricing's margin, as the next moves as far
 
 }  // namespace
 }  // namespace shuffleprox

@@ -3,6 +3,8 @@
 import numpy as np
 
 from shuffleprox._estimators.training import Training
+from shuffleprox._solver.joint.duals import JointDuals
+from shuffleprox._solver.joint.rounds import JointRounds
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounds import Rounds
@@ -17,8 +19,9 @@ def make_rounds(case, layout=np.asarray, tol=1e-6, max_passes=10_000):
     design, task = training.design(penalty), training.tasks[0]
     scale = measure_scale(task.targets(design.sample.y, design.sample.weight), case.fit_intercept)
     problem = Problem(design, task, penalty, scale)
-    return Rounds(problem, Duals(design, task), tol, 0, Progress(max_passes))
+    rounds, duals = (JointRounds, JointDuals) if task.loss.is_joint else (Rounds, Duals)
+    return rounds(problem, duals(design, task), tol, 0, Progress(max_passes))
 
 
 def cold_start(rounds):
-    return np.append(rounds.problem.penalty.clip(np.zeros(rounds.problem.n_columns)), 0.0)
+    return rounds.problem.least_model()

@@ -1,12 +1,13 @@
 """The certificate is true whatever model and dual values it is given."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from internals import cold_start, make_rounds
-from oracles import make_case, random_case
+from oracles import make_case, random_case, relabelled
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
@@ -15,7 +16,7 @@ from shuffleprox._solver.certificate import DRIFT, HIGH, LOW, ROUNDOFF, certify,
 from shuffleprox._solver.driver import refine
 from shuffleprox._solver.implied import implied_bounds
 from shuffleprox._solver.interior import InteriorPoint
-from shuffleprox._solver.policy import Plan
+from shuffleprox._solver.plans import Plan
 from shuffleprox._solver.repair import repair
 from shuffleprox._solver.working_set import Scan
 
@@ -39,7 +40,7 @@ def lower_bound(case, result):
     """What the certificate claims of the optimum, with its model scored exactly."""
     if result.bound >= result.objective:
         return 0.0
-    return case.objective(result.model[:-1], result.model[-1], exactly=True) - result.bound
+    return case.objective(result.model[:-1].T, result.model[-1], exactly=True) - result.bound
 
 
 def hostile_duals(dual, rng):
@@ -65,6 +66,39 @@ def test_hostile_models_and_dual_values(first, instruction_set):
                     assert claim <= optimum * (1 + 1e-14), seed
                     n_tight += claim > 0.999 * optimum
     assert n_tight > 100  # or it could pass by never claiming anything
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "crammer_singer"])
+def test_hostile_values_for_the_other_hinges(loss, instruction_set):
+    n_tight = 0
+    for seed in range(14):
+        case, rng = random_case(seed, 40, 6), np.random.default_rng(seed)
+        if len(case.y) < 8:
+            continue
+        case = relabelled(case, loss, seed)
+        rounds = make_rounds(case, LAYOUTS[seed % 2], tol=1e-9)
+        best, state = refine(rounds, cold_start(rounds))[0].model, rounds.duals.states[0]
+        optimum = min(case.optimum(), case.objective(best[:-1].T, best[-1], exactly=True))
+        candidates = list(hostile_duals(state.dual.copy(), rng))
+        if flows := getattr(state, "flows", None):
+            candidates = [replace(flows, mass=each) for each in hostile_duals(flows.mass, rng)]
+            candidates.append(replace(flows, rival=rng.permutation(flows.rival)))
+        noise = rng.normal(size=best.shape)
+        for model in (best, best * (1 + 1e-6 * noise), best + noise, 1e12 * noise):
+            for values in candidates:
+                for result in certificates(rounds, model, values):
+                    claim = lower_bound(case, result)
+                    assert claim <= optimum * (1 + 1e-14), seed
+                    n_tight += claim > 0.999 * optimum
+    assert n_tight > 50
+
+
+def test_flows_that_need_a_negative_scale_prove_nothing():
+    rounds = make_rounds(make_case("crammer_singer"))
+    model = np.full((6, 4), 1e6)
+    evidence, _ = rounds.duals.scan(Scan(model, np.inf, True), True, None)
+    result = certify(rounds.problem, model, evidence, None, -0.1)
+    assert result.objective - result.bound <= 1
 
 
 def hidden_direction(kind, loss, seed, **fields):

@@ -112,6 +112,45 @@ def test_the_driver_holds_a_bounded_number_of_rows(problem, monkeypatch):
     assert_certified(case, model, case.fit().objective_, slack=1e-9)
 
 
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("loss", ["crammer_singer", "squared_hinge"])
+@pytest.mark.parametrize("budget", [1e6, 64e6])
+def test_the_other_hinges(loss, l1_ratio, budget, monkeypatch):
+    monkeypatch.setattr(DaskDataset, "copy_budget", budget)
+    case = sorted_case(loss, 30_000, l1_ratio=l1_ratio, weight=np.arange(30_000.0) % 3)
+    model = case.fit(da.from_array(case.X, ((7000, 0, 1, 22_999), -1)))
+    assert_certified(case, model, case.fit().objective_[0], slack=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 3}], ids=["certified", "alone"])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_classes_against_the_rest_share_their_reads(loss, options):
+    case, reads = make_case("crammer_singer", 3000, n_classes=12), []
+    X = da.from_array(case.X, (1500, -1)).map_blocks(lambda x: reads.append(1) or x, meta=case.X)
+    model = ShuffleSVC(loss=loss, multi_class="ovr", random_state=0, **options)
+    alone = model.fit(X, case.y == 3).coef_[0]
+    n_alone, reads[:] = len(reads), []
+    together = model.fit(X, case.y).coef_
+    assert len(reads) < 4 * n_alone
+    assert_array_equal(together[3], alone)
+    assert_array_equal(model.set_params(n_jobs=3).fit(X, case.y).coef_, together)
+
+
+def test_a_failure_in_a_shared_pass_ends_the_fit():
+    case, reads = make_case("crammer_singer", 3000), []
+
+    def read(block):
+        reads.append(1)
+        if len(reads) > 5:
+            raise OSError("gone")
+        return block
+
+    with pytest.raises(OSError, match="gone"):
+        ShuffleSVC(multi_class="ovr").fit(
+            da.from_array(case.X).map_blocks(read, meta=case.X), case.y
+        )
+
+
 def test_bad_blocks_give_the_usual_errors():
     case = make_case("absolute")
     X, y = da.from_array(case.X, (50, -1)), da.from_array(case.y, 70)

@@ -3,7 +3,9 @@ import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 import shuffleprox
 
@@ -26,7 +28,9 @@ def test_the_reference_is_up_to_date():
 
 
 @pytest.mark.parametrize(
-    "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
+    "example",
+    [path for path in sorted((ROOT / "examples").glob("*.py")) if "onnx" not in path.stem],
+    ids=lambda path: path.stem,
 )
 def test_example_scripts_run(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -41,3 +45,17 @@ def test_the_hard_instance_costs_the_square_root_of_n():
     n, eta = 512, 1 / (2 * 512 * 512**-0.25 * 2**-0.5)
     assert gap(n, "rr", eta, 0) == pytest.approx(eta * (n / 8) ** 0.5, rel=0.05)
     assert gap(n, "iid", eta, 0) < 2 * eta
+
+
+def test_the_recipes_for_probabilities_and_onnx():
+    found = runpy.run_path(str(ROOT / "examples" / "probabilities_and_onnx.py"))
+    probabilities, y, model = found["probabilities"], found["y_test"], found["model"]
+    confidence, is_right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    assert confidence.mean() == pytest.approx(is_right.mean(), abs=0.03)
+    assert_allclose(found["scores"], model.decision_function(found["X_test"]), atol=1e-4)
+
+    rows, names = found["rows"], np.array(["even", "odd"])[y % 2]
+    model = shuffleprox.ShuffleSVC(loss="squared_hinge").fit(rows, names)
+    labels, scores = found["InferenceSession"](found["export"](model, rows)).run(None, {"X": rows})
+    assert_array_equal(labels, model.predict(rows))
+    assert_allclose(scores[:, 1], model.decision_function(rows), atol=1e-3)

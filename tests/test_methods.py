@@ -12,7 +12,7 @@ from shuffleprox._solver import policy, systems, tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.multipliers import Multipliers
-from shuffleprox._solver.policy import Plan
+from shuffleprox._solver.plans import Plan
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.subproblem import Outcome, Status
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from oracles import make_case
 from sklearn.linear_model import QuantileRegressor, SGDClassifier
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.svm import SVC, LinearSVC, LinearSVR
 from statsmodels.api import QuantReg, add_constant
 
@@ -19,7 +20,7 @@ def assert_agree(ours, theirs, y, atol):
     ours.fit(X, y)
     theirs.fit(X, y)
     assert_allclose(np.ravel(ours.coef_), np.ravel(theirs.coef_), atol=atol)
-    assert_allclose(np.ravel(ours.intercept_), np.ravel(theirs.intercept_), atol=atol)
+    assert_allclose(np.ravel(ours.intercept_), np.squeeze(theirs.intercept_), atol=atol)
 
 
 @pytest.mark.parametrize("C", [0.1, 10])
@@ -30,6 +31,22 @@ def test_svc(C):
 def test_linear_svc():
     theirs = LinearSVC(loss="hinge", C=0.5, fit_intercept=False, tol=1e-9, max_iter=10**6)
     assert_agree(ShuffleSVC(0.5, fit_intercept=False, **TIGHT), theirs, labels, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [({"loss": "squared_hinge"}, {}), ({}, {"multi_class": "crammer_singer"})]
+)
+def test_linear_svc_with_many_classes(ours, theirs):
+    shared = {"C": 0.1, "fit_intercept": False, **TIGHT}
+    theirs = LinearSVC(max_iter=10**6, random_state=0, **shared, **theirs)
+    assert_agree(ShuffleSVC(**shared, **ours), theirs, make_case("crammer_singer").y, 1e-5)
+
+
+def test_svc_with_many_classes():
+    y = make_case("crammer_singer").y
+    ours = OneVsOneClassifier(ShuffleSVC(**TIGHT)).fit(X, y)
+    pairs = np.vstack([each.coef_ for each in ours.estimators_])
+    assert_allclose(pairs, -SVC(kernel="linear", tol=1e-9).fit(X, y).coef_, atol=1e-4)
 
 
 def test_linear_svr():

@@ -40,7 +40,8 @@ _SINGLE = """\
 warm_start : bool, default=False
     Start from the last fit's model.
 n_jobs : int or None, default=None
-    Threads for the classes or quantiles. The result is the same for any number."""
+    Threads for the quantiles, or the classes against the rest.
+    The result is the same for any number."""
 
 _TOL = """\
     Refine until `dual_gap_` is at most `tol` times the objective. None runs Algorithm 1 alone.
@@ -57,7 +58,7 @@ n_jobs : int or None, default=None
 
 _ATTRIBUTES = """\
 objective_ : float or ndarray
-    Each problem's objective, in the shape of `intercept_`.
+    Each problem's objective, in the shape of `intercept_`, or (1,) for a joint model.
 dual_gap_ : float or ndarray
     An upper bound on `objective_` less the optimal objective, rounding errors included.
 n_iter_ : int

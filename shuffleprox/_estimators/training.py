@@ -1,14 +1,17 @@
 """One training set, checked and preconditioned once, for any number of problems and penalties."""
 
+import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 
+from shuffleprox._data.blocks import Dataset
 from shuffleprox._data.columns import weighted_columns
 from shuffleprox._data.prepare import drop_empty_columns, prepare
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
@@ -17,7 +20,9 @@ from shuffleprox._estimators.parameters import make_bounds, make_settings
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.design import Design
+from shuffleprox._solver.head_start import find_head_starts
 from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.sharing import SharedPasses, n_sharing
 from shuffleprox._solver.solve import Solution, make_design, solve_path
 from shuffleprox._solver.systems import check_factor_size
 from shuffleprox._typing import Floats
@@ -73,13 +78,28 @@ class Training:
         """The penalty for one value of the estimator's C or alpha."""
         return self.estimator._penalty(strength, self.encoding.total_weight, self.bounds)
 
+    @property
+    def n_jobs(self) -> int:
+        return 1 if self.estimator.n_jobs is None else effective_n_jobs(self.estimator.n_jobs)
+
     def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-        n_jobs, data = self.estimator.n_jobs, self.data
-        n_threads = 1 if n_jobs is None else min(effective_n_jobs(n_jobs), len(jobs))
+        n_threads, data = min(self.n_jobs, len(jobs)), self.data
         if n_threads == 1:
             width = data.n_columns
             n_threads = int(data.n_rows * width * min(width, data.n_rows) > _LONG_CALL_FLOPS)
         return run_all(jobs, n_threads, self.cancelled)
+
+    def _run_together(self, design: Design, job: Callable[[int, Dataset], Any]) -> list[Any]:
+        """The result of `job` for each task's number, with the passes shared where that pays."""
+        numbers, size = range(len(self.tasks)), n_sharing(design)
+        if min(size, len(numbers)) == 1:
+            return self.run([partial(job, number, self.data) for number in numbers])
+        results = []
+        for group in np.array_split(numbers, math.ceil(len(numbers) / size)):
+            passes = SharedPasses(self.data, len(group), self.n_jobs, self.cancelled)
+            jobs = [partial(passes.run, seat, partial(job, int(k))) for seat, k in enumerate(group)]
+            results += run_all(jobs, len(jobs), self.cancelled)
+        return results
 
     def design(self, penalty: Penalty) -> Design:
         if self._design is None:
@@ -100,16 +120,23 @@ class Training:
         if is_unpenalised and self.settings.tol is not None and not self.data.is_sparse:
             check_factor_size(min(self.data.n_weighted, self.data.n_columns))
         design = self.design(penalties[0])
+        heads = None
+        if starts is None:
+            progress = Progress(self.settings.max_iter, self.cancelled)
+            arguments = (design, self.tasks, penalties[0], self.settings, progress)
+            (heads,) = self.run([partial(find_head_starts, *arguments)])
 
-        def solve_task(number: int) -> list[Solution]:
+        def solve_task(number: int, data: Dataset) -> list[Solution]:
             watcher = None if monitor is None else monitor.watcher(number)
             progress = Progress(self.settings.max_iter, self.cancelled, watcher)
             progress.stopped = monitor is not None and monitor.is_stopped
             start = None if starts is None else starts[number]
-            task = self.tasks[number]
-            return list(solve_path(design, task, penalties, self.settings, progress, start))
+            task, head = self.tasks[number], heads and heads(number)
+            return list(
+                solve_path(design, task, penalties, self.settings, progress, start, data, head)
+            )
 
-        paths = self.run([partial(solve_task, number) for number in range(len(self.tasks))])
+        paths = self._run_together(design, solve_task)
         points = [list(solutions) for solutions in zip(*paths, strict=True)]
         self._warn_if_short(penalties[-1], [solution for path in paths for solution in path])
         return points

@@ -85,7 +85,7 @@ class DualAscent(NamedTuple):
         status, visits = _core.ascend(rows, penalty, pieces, softness, job, progress.poll)
         progress.spend(visits / n_all)
         if job.has_intercept:
-            _balance(pieces, outside + pieces.dual.sum())
+            balance(pieces.dual, pieces.low, pieces.high, outside + pieces.dual.sum())
         if problem.task.loss.one_sided and penalty.low is None and softness is None:
             _stretch(job.model, rows, pieces)
         model = model_out(sub, job.model)
@@ -102,13 +102,12 @@ def model_out(sub: Subproblem, model: Floats) -> Floats:
     return model
 
 
-def _balance(pieces: Pieces, excess: float) -> None:
+def balance(dual: Floats, low: Floats, high: Floats, excess: float) -> None:
     """Take `excess` from the dual values, whose sum must be 0 for a free intercept.
 
     Rows at their kink can give way at almost no cost to the bound, so they are asked first.
     """
-    dual = pieces.dual
-    room = np.minimum(dual - pieces.low, pieces.high - dual)
+    room = np.minimum(dual - low, high - dual)
     if room.sum() < abs(excess):
         room = np.maximum(dual * np.sign(excess), 0.0)
     if total := room.sum():

@@ -7,12 +7,12 @@ order of the rows, or on whether a row is weighted or repeated.
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from shuffleprox._problem import Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import Certificate, evaluate, summation_error
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.goal import Goal
+from shuffleprox._solver.joint.models import centred
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._typing import Floats
@@ -30,7 +30,10 @@ def canonical(
     if problem.task.loss.is_joint:
         if result.objective + slack >= goal.baseline:
             model[:] = 0.0
-            model[-1, _largest(problem.task)] = design.fit_intercept and majority > tuning.BALANCED
+            # Without a majority all the scores tie, and the least lead picks the largest class.
+            lead = 1.0 if majority > tuning.BALANCED else summation_error(problem) / 2
+            model[-1, problem.task.class_shares.argmax()] = design.fit_intercept * lead
+            centred(model, problem.penalty)
     elif problem.task.loss.softness:
         if result.objective + slack >= goal.baseline:
             model[:-1], model[-1] = 0.0, design.fit_intercept * 2 * majority
@@ -51,22 +54,29 @@ def canonical(
     return other
 
 
-def _largest(task: Task) -> int:
-    return task.codes.index(task.shares.index(task.positive_share))
-
-
 def ranks_nothing(problem: Problem, result: Certificate) -> bool:
     """Whether most rows of both classes tie at one class's margin, by the sample."""
     share = problem.task.positive_share
-    if problem.task.loss.is_joint or problem.task.loss.softness:
-        return False
-    if not (problem.task.loss.one_sided and result.objective > min(share, 1 - share)):
+    if problem.task.loss.is_joint:
+        return _mostly_tied(problem, result.model)
+    if problem.task.loss.softness or not (
+        problem.task.loss.one_sided and result.objective > min(share, 1 - share)
+    ):
         return False
     sample = problem.design.sample
     scores, y = sample.rows.multiply(result.model), problem.task.targets(sample.y, None).y
     is_tied = np.abs(scores - np.sign(scores.sum())) <= tuning.TIED_SCORE
     weight = np.where(is_tied, 1.0, -1.0) * (1.0 if sample.weight is None else sample.weight)
     return bool(is_tied.any() and min(weight @ (y > 0), weight @ (y < 0)) >= 0)
+
+
+def _mostly_tied(problem: Problem, model: Floats) -> bool:
+    """Whether rounding picks the class of most rows, or the model is a constant."""
+    rows = problem.design.few_rows
+    scores = np.sort(rows.multiply(model), axis=1)
+    leads = scores[:, -1] - scores[:, -2]
+    is_tied = 2 * np.count_nonzero(leads <= tuning.TIED_SCORE) > rows.n_rows
+    return bool(is_tied or not model[:-1].any())
 
 
 def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:

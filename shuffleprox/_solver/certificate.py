@@ -131,7 +131,8 @@ def scan_jointly(
     shape, n_classes = model.shape, model.shape[1]
     if is_precise:  # which the kernel does one whole class after another
         model, shape = model.T, (n_classes, _core.N_SUM_LINES, len(model))
-    sums, outflow, lead = np.zeros(shape), np.zeros(n_classes), np.zeros(rows.n_rows)
+    sums: Floats = np.zeros(shape)
+    outflow, lead = np.zeros(n_classes), np.zeros(rows.n_rows)
     top, violated = targets.y.copy(), np.zeros(rows.n_rows, bool)
     model = np.ascontiguousarray(model)
     outputs = (sums, outflow, flows, lead, top, resolution, violated)

@@ -3,7 +3,8 @@
 from shuffleprox._solver.canonical import canonical
 from shuffleprox._solver.certificate import Certificate
 from shuffleprox._solver.goal import Goal
-from shuffleprox._solver.policy import Plan, is_accepted, is_finished, next_plan
+from shuffleprox._solver.plans import Plan
+from shuffleprox._solver.policy import is_accepted, is_finished, next_plan
 from shuffleprox._solver.rounds import Rounds
 from shuffleprox._typing import Floats
 

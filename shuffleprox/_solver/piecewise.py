@@ -103,7 +103,7 @@ class Piecewise(NamedTuple):
         return self.subproblem.problem.unit * spans
 
     def penalty_matrix(self, scaling: Floats, factor: float) -> Floats:
-        """The Gram matrix of the kinks' lines with those scalings, and that many of the squares'."""
+        """The Gram matrix of the kinks' lines with those scalings, plus the squares' so often."""
         size = len(self.gradient)
         matrix = np.zeros((size, size))
         for lines, weight in ((self.lines, scaling), (self.squares, factor)):

@@ -1,144 +1,38 @@
-"""Which rows and which method each round gets. Every function here is pure.
-
-A sampled round brings the model near the optimum, from rows that stand for all the others. An exact
-round solves on the rows near their kink, and is the last if no other row changes sides.
-"""
+"""Which rows and which method each round gets. Every function here is pure."""
 
 import math
-from typing import NamedTuple
 
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.multipliers import Multipliers
+from shuffleprox._solver.plans import (
+    Plan,
+    Report,
+    exact_plan,
+    few_rows,
+    plan_cost,
+    sample_size,
+    sampled_plan,
+)
 from shuffleprox._solver.shape import Shape
-from shuffleprox._solver.subproblem import Method, Status
-
-
-class Plan(NamedTuple):
-    method: Method
-    size: float  # of the working set
-    dimension: int  # about how many rows lie on their kink at the optimum, ties aside
-    is_sampled: bool = False  # whether the rows drawn stand for those left out
-    pins: bool = True  # whether the violators are drawn too
-    proximal_weight: float = 0.0
-    effort: float = 1.0  # multiplies the size of a sampled working set
-    tries_multipliers: bool = True
-    resettles: bool = False  # whether to find the coordinates anew, from the rows drawn
-    least_gap: float = math.inf
-    n_idle: int = 0  # rounds in a row that gained nothing
-
-    def can_finish(self, shape: Shape) -> bool:
-        """A sampled round leaves weights only near their kinks, and the model only near exact."""
-        if shape.is_curved:
-            return shape.is_smooth or not isinstance(self.method, Multipliers)
-        return not self.is_sampled or (shape.is_smooth and not (shape.is_exact or shape.is_joint))
-
-
-class Report(NamedTuple):
-    """What a round did. Objectives and gaps are means over the rows."""
-
-    status: Status
-    n_drawn: int
-    n_columns: int
-    is_screened: bool  # whether some columns were left out
-    n_free: int  # see Outcome, as for `overshoot` and `mass`
-    n_violators: int
-    n_missed: int  # violators that were not drawn
-    overshoot: float
-    mass: float
-    objective: float
-    rise: float  # in the objective, beyond what rounding and smoothing explain
-    best_objective: float  # before this round
-    gap: float
-    row_gap: float
-    goal: float
-    is_met: bool
-    is_excused: bool
-    passes: float  # so far
-    passes_left: float
-
-
-def _few(dimension: float) -> float:
-    """Enough rows to hold those on their kink, when the model is near the optimum."""
-    return tuning.ROWS_PER_DIMENSION * dimension + tuning.SPARE_ROWS
-
-
-def _size(wanted: float, share: float, shape: Shape) -> float:
-    """That many rows, or the most that fit, or all if they are at least that share of all."""
-    if wanted >= share * shape.n_rows and shape.n_rows <= shape.max_rows_in_place:
-        return shape.n_rows
-    return min(wanted, shape.max_rows)
-
-
-def _cost(plan: Plan, shape: Shape) -> float:
-    return plan.method.cost(shape, plan.size) + shape.round_cost()
-
-
-def _sample_size(shape: Shape, dimension: int, effort: float = 1.0) -> float:
-    size = effort * tuning.SAMPLED_FACTOR * math.sqrt(shape.n_rows * dimension)
-    return _size(size, tuning.SAMPLED_SHARE, shape)
-
-
-def _exact(plan: Plan, shape: Shape, size: float) -> Plan:
-    if shape.is_curved:  # no row keeps its dual value, so only a sample can stand for them
-        return _sampled(plan._replace(tries_multipliers=False), shape, True)
-    share = tuning.SPARE_COST * shape.round_cost() / InteriorPoint().cost(shape, shape.n_rows)
-    size = _size(max(size, _few(plan.dimension), share * shape.n_rows), tuning.EXACT_SHARE, shape)
-    return plan._replace(method=InteriorPoint(), size=size, is_sampled=False, pins=True)
-
-
-def _sampled(plan: Plan, shape: Shape, is_warm: bool) -> Plan:
-    size = _sample_size(shape, plan.dimension, plan.effort)
-    plan = plan._replace(method=InteriorPoint(), size=size, is_sampled=True, pins=False)
-    if not (plan.tries_multipliers and Multipliers().supports(shape)):
-        return plan._replace(is_sampled=size < shape.n_rows)
-    # As many more steps as cost the same as finishing by interior points.
-    step_cost = Multipliers().cost(shape, size) / tuning.MULTIPLIER_STEPS
-    steps = _cost(_exact(plan, shape, 0), shape) / step_cost
-    patience = min(int(steps), tuning.MOST_PATIENCE) if plan.can_finish(shape) else 0
-    return plan._replace(method=Multipliers(patience, is_warm))
-
-
-def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: float) -> bool:
-    """Whether sweeps would cost, and have so far cost, less than a second-order solve.
-
-    Switching then takes at most about twice the time of whichever is the better method.
-    """
-    n_rows = _sample_size(shape, dimension) if shape.is_curved else min(shape.n_rows, 2 * dimension)
-    if min(n_rows, shape.n_weights - 1) > shape.max_factor_size:
-        return True
-    newton = tuning.SWITCH_FACTOR * InteriorPoint().cost(shape, n_rows)
-    newton *= tuning.JOINT_SWITCH_FACTOR if shape.is_joint else 1
-    if shape.is_curved and Multipliers().supports(shape):
-        newton = Multipliers().cost(shape, n_rows) + tuning.CURVED_GRAMS * shape.factor_cost(n_rows)
-    sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
-    return n_swept <= n_left and newton > sweeps
-
-
-def _starts_by_ascent(shape: Shape) -> bool:
-    is_cheaper = _ascent_is_cheaper(shape, shape.n_weights, 0.0, 0.0)
-    if not shape.is_joint:
-        return is_cheaper
-    # With no multipliers to do so, ascent is what brings a joint problem near the optimum.
-    is_dear = InteriorPoint().cost(shape, shape.n_rows) > tuning.LEAST_JOINT_ASCENT_COST
-    return is_dear and (is_cheaper or shape.n_rows <= shape.max_rows_in_place)
+from shuffleprox._solver.subproblem import Status
 
 
 def first_plan(shape: Shape, is_warm: bool) -> Plan:
     dimension = shape.n_weights
     if DualAscent().supports(shape) and _starts_by_ascent(shape):
         weight = tuning.FIRST_JOINT_WEIGHT if shape.is_joint else tuning.FIRST_PROXIMAL_WEIGHT
-        pins = not shape.is_curved  # or every row with a loss would be
+        pins = not shape.is_curved  # or every row with a loss would be drawn
         return Plan(DualAscent(), shape.max_swept_rows, dimension, False, pins, weight)
     whole = Plan(InteriorPoint(), shape.n_rows, dimension)
     if shape.is_curved and shape.n_rows > dimension:
-        return _sampled(whole, shape, is_warm)
-    if shape.n_rows <= min(_few(dimension), shape.max_rows_in_place):
+        return sampled_plan(whole, shape, is_warm)
+    if shape.n_rows <= min(few_rows(dimension), shape.max_rows_in_place):
         return whole
-    sampled = _sampled(whole, shape, is_warm)
-    finish = _exact(whole, shape, (1 + shape.is_exact) * _few(dimension))
-    is_cheaper = _cost(whole, shape) <= _cost(sampled, shape) + _cost(finish, shape)
+    sampled = sampled_plan(whole, shape, is_warm)
+    finish = exact_plan(whole, shape, (1 + shape.is_exact) * few_rows(dimension))
+    is_cheaper = plan_cost(whole, shape) <= plan_cost(sampled, shape) + plan_cost(finish, shape)
     return whole if is_cheaper and shape.n_rows <= shape.max_rows_in_place else sampled
 
 
@@ -153,11 +47,13 @@ def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
 
 
 def is_accepted(plan: Plan, report: Report, shape: Shape) -> bool:
-    if isinstance(plan.method, DualAscent):  # whose objective need not fall in every round
-        if shape.is_joint and report.n_drawn < shape.max_swept_rows == shape.n_rows:
-            return report.objective < tuning.MOST_PARTIAL_RISE * report.best_objective
-        return report.objective < tuning.RUNAWAY * (report.best_objective + shape.unit)
-    return report.rise <= report.goal
+    if not isinstance(plan.method, DualAscent):
+        return report.rise <= report.goal
+    # Its objective need not fall in every round, but interior points need a good one to go on from.
+    is_partial = report.n_drawn < shape.max_swept_rows == shape.n_rows
+    if _is_tall_joint(shape) or (shape.is_joint and is_partial):
+        return report.objective < tuning.MOST_JOINT_RISE * report.best_objective
+    return report.objective < tuning.RUNAWAY * (report.best_objective + shape.unit)
 
 
 def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
@@ -169,17 +65,54 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     if not isinstance(plan.method, DualAscent):
         return _after_newton(plan, report, narrowed, accepted)
     plan = _after_ascent(plan, report, shape, accepted)
-    # Far from the optimum, a joint problem has many rows at a tie that are not there yet.
+    # Far from the optimum, many of a joint problem's ties have yet to form.
     is_far = shape.is_joint and report.gap > tuning.EARLY_GAP * report.objective
     dimension = narrowed.n_weights if is_far else plan.dimension
-    if _ascent_is_cheaper(narrowed, dimension, report.passes, report.passes_left):
+    is_cheaper = _ascent_is_cheaper(narrowed, dimension, report.passes, report.passes_left)
+    if is_cheaper or (shape.is_joint and _is_warming(report)):
         return plan
-    if shape.is_joint and _is_warming(report):
-        return plan
+    plan = Plan(InteriorPoint(), 0, dimension)
     if shape.is_curved:
-        return _sampled(Plan(InteriorPoint(), 0, dimension), shape, True)
-    size = shape.is_joint * _joint_size(shape, dimension)
-    return _exact(Plan(InteriorPoint(), 0, dimension), shape, size)
+        return sampled_plan(plan, shape, True)
+    return exact_plan(plan, shape, shape.is_joint * _joint_size(shape, dimension))
+
+
+def _is_tall_joint(shape: Shape) -> bool:
+    return shape.is_joint and shape.n_rows > few_rows(shape.n_weights)
+
+
+def _joint_size(shape: Shape, dimension: int) -> float:
+    """Of a working set for a joint model that is only near the optimum."""
+    return math.sqrt(shape.n_rows * dimension)
+
+
+def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: float) -> bool:
+    """Whether sweeps would cost, and have so far cost, less than a second-order solve.
+
+    Switching then takes at most about twice the time of whichever is the better method.
+    """
+    n_rows = sample_size(shape, dimension) if shape.is_curved else min(shape.n_rows, 2 * dimension)
+    if min(n_rows, shape.n_weights - 1) > shape.max_factor_size:
+        return True
+    factor = tuning.JOINT_SWITCH_FACTOR if shape.is_joint else tuning.SWITCH_FACTOR
+    newton = factor * InteriorPoint().cost(shape, n_rows)
+    if shape.is_curved and Multipliers().supports(shape):
+        newton = Multipliers().cost(shape, n_rows) + tuning.CURVED_GRAMS * shape.factor_cost(n_rows)
+    sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
+    return n_swept <= n_left and newton > sweeps
+
+
+def _starts_by_ascent(shape: Shape) -> bool:
+    is_cheaper = _ascent_is_cheaper(shape, shape.n_weights, 0.0, 0.0)
+    if not shape.is_joint:
+        return is_cheaper
+    # With no multipliers to do so, ascent is what brings a joint problem near the optimum.
+    is_dear = InteriorPoint().cost(shape, shape.n_rows) > tuning.LEAST_JOINT_ASCENT_COST
+    fits = (
+        shape.in_memory
+        and tuning.SWEPT_ROW_BYTES * shape.n_rows <= tuning.SPARE_MEMORY * shape.memory
+    )
+    return is_dear and (is_cheaper or fits or shape.n_rows <= shape.max_rows)
 
 
 def _is_warming(report: Report) -> bool:
@@ -203,47 +136,51 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if was_final:
         assert isinstance(plan.method, InteriorPoint)
         return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
-    if shape.is_curved:
-        return _after_curved(plan, report, shape, accepted)
+    if shape.is_curved or shape.is_joint:
+        return (_after_curved if shape.is_curved else _after_joint)(plan, report, shape, accepted)
     if plan.is_sampled:
         return _after_sampled(plan, report, shape, accepted)
-    if shape.is_joint:
-        return _after_joint(plan, report, shape, accepted)
     if was_whole:  # only columns were lacking, and the next screen brings them
         return plan
     growth = 1 if accepted and not plan.n_idle else tuning.GROWTH
     size = max(_rows_needed(plan, report), growth * plan.size)
     has_tried_sampling = plan.effort >= tuning.MOST_EFFORT
     if _exact_is_better(plan, shape, size + report.n_violators, has_tried_sampling):
-        return _exact(plan, shape, size)
-    return _sampled(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
+        return exact_plan(plan, shape, size)
+    return sampled_plan(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
+
+
+def _has_levelled(report: Report) -> bool:
+    return report.best_objective - report.objective < tuning.NEARLY_SOLVED * report.objective
 
 
 def _after_joint(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
     """The pins keep what a round has shown, so only one that was far off calls for more rows."""
     if report.n_drawn >= shape.n_rows:  # only classes or columns were lacking
-        is_near = (
-            accepted and not plan.n_idle and report.gap < tuning.NEARLY_SOLVED * report.objective
-        )
-        return _exact(plan, shape, _joint_size(shape, plan.dimension)) if is_near else plan
+        is_near = report.gap < tuning.NEARLY_SOLVED * report.objective
+        if is_near and accepted and not plan.n_idle:
+            return exact_plan(plan, shape, _joint_size(shape, plan.dimension))
+        return plan._replace(pins=True)
+    if plan.is_sampled:
+        gain = report.best_objective - report.objective
+        is_spent = accepted and gain < tuning.SAMPLED_GAIN * report.objective
+        if is_spent or plan.n_idle > tuning.MAX_IDLE_SAMPLED:
+            return exact_plan(plan, shape, plan.size)
+        return plan
     is_far = report.n_missed > tuning.FEW_MISSED * report.n_drawn
     grows = plan.n_idle > tuning.MAX_IDLE_PINS or (is_far and not accepted)
-    return _exact(plan, shape, plan.size * (tuning.GROWTH if grows else 1))
-
-
-def _joint_size(shape: Shape, dimension: int) -> float:
-    return math.sqrt(shape.n_rows * dimension)
+    return exact_plan(plan, shape, plan.size * (tuning.JOINT_GROWTH if grows else 1))
 
 
 def _after_curved(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:
     """Each sample gains a factor, which grows with its size. Interior points place the zeros."""
-    was_whole = report.n_drawn >= shape.n_rows
     has_failed = report.status not in (Status.SOLVED, Status.NEAR_OPTIMUM)
-    is_near = report.best_objective - report.objective < tuning.NEARLY_SOLVED * report.objective
-    is_spent = has_failed or was_whole or (is_near and accepted and not shape.is_smooth)
+    has_failed &= report.status is not Status.UNBOUNDED or plan.n_idle > 1  # for want of rows
+    is_near = _has_levelled(report) and accepted and not shape.is_smooth
+    is_spent = has_failed or is_near or report.n_drawn >= shape.n_rows
     effort = plan.effort * (1 if accepted and not plan.n_idle else tuning.GROWTH)
     plan = plan._replace(effort=effort, tries_multipliers=plan.tries_multipliers and not is_spent)
-    return _sampled(plan, shape, True)
+    return sampled_plan(plan, shape, True)
 
 
 def _was_blind(plan: Plan, report: Report, shape: Shape) -> bool:
@@ -263,24 +200,26 @@ def _after_sampled(plan: Plan, report: Report, shape: Shape, accepted: bool) -> 
         is_spent = has_failed or was_whole or plan.n_idle > tuning.MAX_IDLE_MULTIPLIERS
         plan = plan._replace(tries_multipliers=not is_spent)
         if has_failed and not report.is_met:
-            return _sampled(plan, shape, True)
+            return sampled_plan(plan, shape, True)
     size = _rows_needed(plan, report)
     if was_whole:
-        return _exact(plan, shape, size if accepted and not plan.n_idle else shape.n_rows)
+        return exact_plan(plan, shape, size if accepted and not plan.n_idle else shape.n_rows)
     is_idle = plan.n_idle > tuning.MAX_IDLE_SAMPLED
     if accepted and (is_idle or _exact_is_better(plan, shape, size + report.n_violators, False)):
-        return _exact(plan, shape, size)
-    return _sampled(plan, shape, True)
+        return exact_plan(plan, shape, size)
+    return sampled_plan(plan, shape, True)
 
 
 def _rows_needed(plan: Plan, report: Report) -> float:
     """For an exact round to succeed, to judge by how far this one was off."""
     errors = tuning.PER_VIOLATOR * report.n_missed + tuning.PER_OVERSHOOT * report.overshoot
-    return plan.effort * _few(plan.dimension) + errors
+    return plan.effort * few_rows(plan.dimension) + errors
 
 
 def _exact_is_better(plan: Plan, shape: Shape, size: float, at_any_cost: bool) -> bool:
-    is_cheaper = InteriorPoint().cost(shape, size) <= _cost(_sampled(plan, shape, True), shape)
+    is_cheaper = InteriorPoint().cost(shape, size) <= plan_cost(
+        sampled_plan(plan, shape, True), shape
+    )
     return size <= shape.max_rows and (is_cheaper or at_any_cost)
 
 
@@ -291,7 +230,7 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         weight = tuning.PROXIMAL_GROWTH * plan.proximal_weight
         return plan._replace(size=size, proximal_weight=weight)
     # On tall data the model is near the optimum long before the columns' gap shows it.
-    is_tall = shape.is_joint and shape.n_rows > _few(shape.n_weights)
+    is_tall = _is_tall_joint(shape)
     is_early = (report.row_gap if is_tall else report.gap) >= tuning.EARLY_GAP * report.objective
     if not (is_early or shape.is_curved):
         wanted = 2 * report.n_free + report.n_violators

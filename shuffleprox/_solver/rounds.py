@@ -11,7 +11,8 @@ from shuffleprox._solver.certificate import ROUNDOFF, Certificate, certify, plai
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.interior import InteriorPoint
-from shuffleprox._solver.policy import Plan, Report, first_plan
+from shuffleprox._solver.plans import Plan, Report
+from shuffleprox._solver.policy import first_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.settling import on_support, settle_coordinates, with_twins_apart
@@ -50,8 +51,9 @@ class Rounds:
         return result, n_missed
 
     def start(self, model: Floats) -> tuple[Certificate, Plan | None]:
-        """The first certificate and plan. There is no plan if a constant model is optimal."""
-        problem, goal, is_warm = self.problem, self.goal, self.duals.are_refined
+        """The first certificate, and a plan unless a constant or a head start will do."""
+        problem, goal, is_ahead = self.problem, self.goal, self.duals.pending is not None
+        is_warm = is_ahead or self.duals.are_refined
         unit, plan = problem.unit, first_plan(self.shape, is_warm)
         # Dual ascent starts better from dual values of 0 than from subgradients.
         from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
@@ -68,7 +70,8 @@ class Rounds:
         noise = min(tuning.SMOOTHED_GRANULES * result.granularity, tuning.MOST_SMOOTHING * scale)
         self._smoothing = max(goal.tol, tuning.EXACT_TOL) * scale + noise
         self._resolution = tuning.TIED_WIDTH * self._smoothing
-        return result, None if goal.is_met(result) and not result.model[:-1].any() else plan
+        is_done = goal.is_met(result) and (is_ahead or not result.model[:-1].any())
+        return result, None if is_done else plan
 
     def draw(self, plan: Plan, centre: Certificate) -> Subproblem:
         problem = self.problem
@@ -123,7 +126,8 @@ class Rounds:
         # A curved loss's dual values all move with the model, and no draw smooths flows.
         resets = sub.is_sampled and (self.shape.is_joint or self.shape.is_curved)
         resolution = self._resolution_after(plan, centre)
-        scan = Scan(outcome.model, resolution, resets, keeps_pins, keeps_pins)
+        pin_share = self.shape.max_rows / n_all if keeps_pins else 0.0
+        scan = Scan(outcome.model, resolution, resets, keeps_pins, pin_share)
         trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1

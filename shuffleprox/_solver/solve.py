@@ -10,6 +10,7 @@ from shuffleprox._solver.canonical import ranks_nothing
 from shuffleprox._solver.certificate import Certificate, evaluate
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.driver import refine
+from shuffleprox._solver.head_start import HeadStart
 from shuffleprox._solver.joint.duals import JointDuals
 from shuffleprox._solver.joint.rounds import JointRounds
 from shuffleprox._solver.problem import Problem, Settings
@@ -46,23 +47,35 @@ def solve_path(
     settings: Settings,
     progress: Progress,
     start: Floats | None = None,
+    data: Dataset | None = None,
+    head: HeadStart | None = None,
 ) -> Iterator[Solution]:
-    """Solve for each penalty in turn, each from the model and dual values of the one before."""
-    sample = design.sample
+    """Solve for each penalty in turn, each from the model and dual values of the one before.
+
+    `data` is the design's, or a view of it that shares its passes.
+    """
+    sample, data = design.sample, data or design.data
     scale = measure_scale(task.targets(sample.y, sample.weight), design.fit_intercept)
-    duals = None
+    duals, spent = None, 0.0
+    if head is not None:
+        duals, start, spent = Duals(design, task, data), head.model, head.passes
+        duals.pending = head.dual
     for penalty in penalties:
         problem = Problem(design, task, penalty, scale)
-        progress.passes = 0.0
+        progress.passes, spent = spent, 0.0
         model = None if start is None else _admissible(problem, start)
         if task.has_one_class:
             result, converged, rank = _constant(problem, progress), True, None
         elif settings.tol is None:
-            result, converged, rank = _shuffle_alone(problem, settings, progress, model), True, None
+            result, converged, rank = (
+                _shuffle_alone(problem, data, settings, progress, model),
+                True,
+                None,
+            )
         else:
             if model is None:
                 model = _shuffle_briefly(problem, settings, progress)
-            duals = duals or (JointDuals if task.loss.is_joint else Duals)(design, task)
+            duals = duals or (JointDuals if task.loss.is_joint else Duals)(design, task, data)
             result, converged, rank = _refine(problem, duals, settings, progress, model)
         check_not_diverged(result.objective)
         start = result.model
@@ -109,7 +122,7 @@ def _admissible(problem: Problem, start: Floats) -> Floats:
 
 
 def _shuffle_alone(
-    problem: Problem, settings: Settings, progress: Progress, start: Floats | None
+    problem: Problem, data: Dataset, settings: Settings, progress: Progress, start: Floats | None
 ) -> Certificate:
     def report(model: Floats) -> Certificate:
         result = evaluate(problem, model)
@@ -119,7 +132,7 @@ def _shuffle_alone(
     design = problem.design
     whiten = problem.can_rotate and (design.columns.moments.is_full or not design.is_mostly_zero)
     frame = problem.rotated() if whiten and settings.precondition else design.columns.plain
-    shuffler = Shuffler(problem, settings, design.data, settings.max_iter, frame)
+    shuffler = Shuffler(problem, settings, data, settings.max_iter, frame)
     model = shuffler.run(start, progress, report if progress.watcher else None)
     return evaluate(problem, model) if progress.stopped else report(model)
 

@@ -106,8 +106,10 @@ MOST_PATIENCE = 20  # Newton steps; a finish that takes more is finding rows one
 FIRST_PROXIMAL_WEIGHT = 0.01  # lets the model move by many units
 PROXIMAL_GROWTH = 10  # after a rejected step, as in Levenberg and Marquardt's method
 SWITCH_FACTOR = 1.8  # interior points need more rounds after sweeps than their cost counts
+NEARLY_SOLVED = 0.01  # of the objective: a round that gains less began near the optimum
 
 # The method of multipliers
+CURVED_GRAMS = 3  # over its rows, as most of those with a curved loss are active
 MAX_SPARSE_MULTIPLIER_COLUMNS = 2048  # it keeps three dense matrices
 MAX_MULTIPLIER_STEPS = 100  # several times the usual
 MULTIPLIER_FACTOR = 0.5  # of the goal, as its convergence is only linear
@@ -167,41 +169,52 @@ L1_VARIANCE = 50  # damps rare columns, which would otherwise shorten every row'
 SEPARABLE_MASS = 0.2  # dual values that fill less of their intervals suggest separable classes
 MOST_STRETCH = 2  # a model that needs more is too far off to gain
 
-# The multi-class hinge
+# The multi-class hinge: its working sets
 USUAL_MEMBERS = 3  # of a row: its own class, and a rival or two
 MEMBERS_PER_ROW = 0.3  # are added to those that a row must have, from the nearest on
 SPARE_MEMBERS = 1000  # cost less than another round would
-DOUBT_POWER = 0.5
-MOST_DOUBT = 100
-SPARE_PINS = 100
-SETTLED_GAIN = 3e-3
-MOST_WARM_PASSES = 50
-JOINT_STEP_COST = 1e4
-LEAST_OUTFLOW = 0.1
-MASS_POWER = 0.5
-CURVED_GRAMS = 3
-NEARLY_SOLVED = 0.01
-FINEST_AXIS = 1e-10
-MOST_JOINT_BOOST = 1.5
-JOINT_SWITCH_FACTOR = 2
-FAINT_FLOW = 1e-4
-FEW_MISSED = 0.1
-MOST_PARTIAL_RISE = 1.1
-LEAST_JOINT_ASCENT_COST = 6e6
-MOST_TAKEN = 0.9
-COMMON_RIDGE = 1e-19
-MAX_ROTATED_COLUMNS = 128
-FRAME_ROWS = 4000
-NEAR_SHARE = 0.2
-LEAST_NEAR_WIDTH = 0.1
-TIED_VIOLATIONS = 10
-TALL_BOOST_POWER = 0.7
-FIRST_JOINT_WEIGHT = 3e-3
-NEARLY_MET = 5
-MAX_IDLE_PINS = 4
-CLASS_COST = 1e5  # Python's share of one class's own factorisation
+DOUBT_POWER = 0.5  # of a class's rarity, as for a standard error
+MOST_DOUBT = 100  # or a few rows would take the chances of all the others
+TIED_VIOLATIONS = 10  # times the usual violation: nearer terms may be tied at the optimum
+SPARE_PINS = 100  # as many violators are worth a place in any working set
+FAINT_FLOW = 1e-4  # of its row's flows, is what the barrier leaves on a term that holds nothing
+FEW_MISSED = 0.1  # of the rows drawn: pins alone will mend so few
+MAX_IDLE_PINS = 4  # rounds, after which the working set grows as well
+SAMPLED_GAIN = 1e-4  # of the objective: after a sample that gains less, few rows change sides
+JOINT_GROWTH = 1.5  # the pins add as much again
+# Its interior points
+JOINT_STEP_COST = 1e4  # Python's share of a step, for each class and as for a few more
+CLASS_COST = 1e5  # and of a factorisation for one class alone
+JOINT_SWITCH_FACTOR = 3.6  # as SWITCH_FACTOR, with about twice the steps
+COMMON_RIDGE = 1e-19  # keeps what rounding adds to all the classes' scores under a thousand units
+MOST_TAKEN = 0.9  # of a flow by one repair, which must leave it positive
+# Its dual ascent
+LEAST_JOINT_ASCENT_COST = 6e6  # Python's share of its rounds
+SWEPT_ROW_BYTES = 300  # for its members and flows
+FIRST_JOINT_WEIGHT = 3e-3  # as FIRST_PROXIMAL_WEIGHT, but a class has only some of the mass
+MASS_POWER = 0.5  # a class's proximal weight follows its mass so far; in full, rare ones overshoot
+LEAST_OUTFLOW = 0.1  # of its share of all the mass, as a class may have none for now
+TALL_BOOST_POWER = 0.7  # as BOOST_POWER, where the weight must fall by many digits
+MOST_JOINT_BOOST = 1.5  # with more, separable classes make the model swing without end
+MOST_JOINT_RISE = 1.1  # times the best objective; more shows that a class has run away
+SETTLED_GAIN = 3e-3  # of the objective: after a round that gains less, few rows change sides
+NEARLY_MET = 5  # times the goal, which one more round usually reaches
+MOST_WARM_PASSES = 50  # by then ascent has settled, or will not
+MAX_ROTATED_COLUMNS = 128  # rotating more would outlast a round's sweeps
+NEAR_SHARE = 0.2  # of the rows count as near a tie, enough for a stable covariance
+LEAST_NEAR_WIDTH = 0.1  # of the margin, as rows move that far in a round
+FINEST_AXIS = 1e-10  # of the columns' sizes, so that rounding costs the scores only six digits
 MAX_BALANCING_STEPS = 8  # each gains several digits
 BALANCED_FLOWS = 1e-14  # of their sum, is rounding error
+
+# Sharing passes between the problems on one X
+SHARED_SWEEPS = (3.0, 12.0, 36.0)  # between them, the proximal weights follow the dual values
+LEAST_SHARED_HINGES = 32  # fewer are as quick alone, where each keeps to its own few rows
+SHARED_FACTOR = 0.6  # of the goal, so that most classes meet their own
+SHARED_WEIGHT_PER_MASS = 0.05  # below WEIGHT_PER_MASS, as no scan corrects it
+MOST_SHARING = 32  # problems, beside whose work a read then costs little
+STATE_BYTES = 33  # that a problem keeps for each row
+SPARE_MEMORY = 1 / 8  # of the machine's, may go to such problems or to a joint one's sweeps
 
 # Repairing dual values
 MAX_REPAIRS = 8  # each gains several digits, or none

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shuffleprox import _core
-from shuffleprox._data.blocks import Block
+from shuffleprox._data.blocks import Block, Dataset
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import derive_seed
 from shuffleprox._problem import Targets, Task
@@ -28,6 +28,7 @@ class Ranking(NamedTuple):
     unit: float
     resolution: float
     pins: bool
+    most_share: float = 1.0  # of the rows, that a joint problem's violators may add
 
 
 class Odds(NamedTuple):
@@ -44,7 +45,7 @@ class Scan(NamedTuple):
     resolution: float  # a row is a violator if its gap exceeds this times its weight
     takes_subgradients: bool = False  # but for any rows that are given dual values
     keeps_pins: bool = False  # otherwise only this scan's violators are pinned
-    learns_pins: bool = False  # whether a joint problem keeps what this solution has shown
+    pin_share: float = 0.0  # of the rows, that a joint problem may pin for what this model shows
 
 
 class WorkingSet(NamedTuple):
@@ -185,11 +186,13 @@ class Duals:
     _scan_block: Callable[..., Any] = staticmethod(_scan)
     _draw_block: Callable[..., Any] = staticmethod(_draw)
 
-    def __init__(self, design: Design, task: Task) -> None:
-        self.task, self.data = task, design.data
+    def __init__(self, design: Design, task: Task, data: Dataset | None = None) -> None:
+        """`data` is the design's, or a view of it that shares its passes."""
+        self.task, self.data = task, data or design.data
         self.states = [self._state() for _ in self.data.starts]
         self.design, self.are_refined = design, False
         self.leverage: Leverage | None = None
+        self.pending: tuple[Indices, Floats] | None = None  # values for the first scan to store
 
     def rank_by(self, basis: Basis | None) -> None:
         if self.data.n_weighted > tuning.LEAST_DRAWN:
@@ -199,6 +202,7 @@ class Duals:
         self, scan: Scan, is_precise: bool, update: tuple[Indices, Any] | None
     ) -> tuple[Evidence, int]:
         """Store the working set's new dual values, and gather the evidence in one pass."""
+        update, self.pending = update or self.pending, None
         own, starts = None if update is None else [update], self.data.starts
         if update is not None and len(starts) > 1:
             cuts = pairwise([*np.searchsorted(update[0], starts), len(update[0])])

@@ -8,13 +8,14 @@ import scipy.sparse as sp
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
 from shuffleprox._data.moments import measure
-from shuffleprox._data.rows import Rows, spread_sample
-from shuffleprox._solver.frame import Frame
-from shuffleprox._solver.newton import typical_size
+from shuffleprox._data.rows import Rows
+from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver import tuning
-from shuffleprox._solver.ascent import DualAscent, find_stretch, model_out
+from shuffleprox._solver.ascent import AscentJob, DualAscent, find_stretch, model_out
+from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.joint.flows import Flows
 from shuffleprox._solver.joint.models import centred
+from shuffleprox._solver.newton import typical_size
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
 from shuffleprox._solver.systems import invert
@@ -27,25 +28,18 @@ def ascend(method: DualAscent, sub: Subproblem, progress: Progress) -> tuple[Out
     before = before.positive()
     rows, position = sub.place_rows(prefers_copy=False)
     penalty, job = method.prepare(sub, progress)
-    flows, n_classes = Flows.none(len(position)), targets.loss.n_outputs
-
-    def allocate(count: int) -> tuple[Array, Floats]:
-        flows.rival, flows.mass = np.empty(count, np.int32), np.empty(count)
-        return flows.rival, flows.mass
-
+    n_classes = targets.loss.n_outputs
     job.proximal_weight[:] *= _class_masses(sub)
     frame = _local_frame(sub, rows, position)
     if frame is not None:
         model, gradient = frame.model_in(job.model), frame.gradient_in(job.dual_sum)
         job = job._replace(model=model, dual_sum=gradient, variance=frame.variance)
+        assert frame.shift is not None
         rows = rows.shifted(frame.shift if rows.shift is None else rows.shift + frame.shift)
         if frame.basis is not None:
             rows = replace(frame, shift=rows.shift).take(rows, position)
             position = np.arange(len(position))
-    status, visits = _core.ascend_jointly(
-        rows, penalty, position, targets, before, job, progress.poll, flows.start, allocate
-    )
-    progress.spend(visits / n_all)
+    status, flows = sweep(rows, position, targets, before, None, penalty, job, progress, n_all)
     weight = np.ones(len(position)) if targets.weight is None else targets.weight
     if job.has_intercept:
         outside = job.dual_sum[-1] - _inflow(before, targets.y, n_classes)
@@ -61,7 +55,31 @@ def ascend(method: DualAscent, sub: Subproblem, progress: Progress) -> tuple[Out
     has_room = totals < (1 - tuning.END_ROOM) * weight
     n_free = len(flows.mass) - int(np.count_nonzero(~has_room))
     mass = float(totals.sum()) / n_all / n_classes
-    return Outcome(Status(status), model, flows, n_free=n_free, mass=mass), reached
+    return Outcome(status, model, flows, n_free=n_free, mass=mass), reached
+
+
+def sweep(
+    rows: Rows,
+    position: Indices,
+    targets: Targets,
+    flows: Flows,
+    each: Loss | None,
+    penalty: Penalty,
+    job: AscentJob,
+    progress: Progress,
+    n_all: int,
+) -> tuple[Status, Flows]:
+    """The new flows. `each` is None, or the loss of each class against the rest."""
+    found = Flows.none(len(position))
+
+    def allocate(count: int) -> tuple[Array, Floats]:
+        found.rival, found.mass = np.empty(count, np.int32), np.empty(count)
+        return found.rival, found.mass
+
+    problem = (rows, penalty, position, targets, flows, each)
+    status, visits = _core.ascend_jointly(*problem, job, progress.poll, found.start, allocate)
+    progress.spend(visits / n_all)
+    return Status(status), found
 
 
 def _class_masses(sub: Subproblem) -> Floats:
@@ -81,22 +99,21 @@ def _local_frame(sub: Subproblem, rows: Rows, position: Indices) -> Frame | None
     working, problem = sub.working, sub.problem
     if rows.n_columns > tuning.NARROW_COLUMNS:
         return None
-    some = spread_sample(len(position), tuning.FRAME_ROWS)
-    lead = np.abs(working.residual[some])
+    lead, weight = np.abs(working.residual), np.zeros(rows.n_rows)
     width = max(typical_size(lead, tuning.NEAR_SHARE), tuning.LEAST_NEAR_WIDTH)
-    weight = 1 / (1 + np.minimum(lead / width, 1e100) ** 2)
+    weight[position] = 1 / (1 + np.minimum(lead / width, tuning.FARTHEST_BOUND) ** 2)
     if working.targets.weight is not None:
-        weight *= working.targets.weight[some]
-    moments = measure(Block(rows.take(position[some]), lead, weight), True)
-    covariance, mean = moments.scatter / moments.weight, moments.mean
+        weight[position] *= working.targets.weight
     fits = 8 * len(position) * rows.n_columns <= problem.design.data.copy_budget
     rotates = problem.penalty.is_smooth and fits and rows.n_columns <= tuning.MAX_ROTATED_COLUMNS
+    moments = measure(Block(rows.shifted(None), weight, weight), rotates)
+    mean = moments.mean - (0.0 if rows.shift is None else rows.shift)
     # Centring fills a sparse column, so there it is for those that are mostly filled.
-    is_filled = rotates or not rows.is_sparse or mean**2 > covariance.diagonal()
+    is_filled = rotates or not rows.is_sparse or mean**2 > moments.variance()
     shift = mean * (problem.design.fit_intercept & is_filled)
-    covariance += np.outer(mean - shift, mean - shift)
     if not rotates:
-        return Frame(covariance.diagonal() + problem.penalty.l1**2, shift)
+        return Frame(moments.variance() + (mean - shift) ** 2 + problem.penalty.l1**2, shift)
+    covariance = moments.scatter / moments.weight + np.outer(mean - shift, mean - shift)
     # With its largest entries first, a graded matrix keeps its small eigenvalues.
     order = np.argsort(-covariance.diagonal())
     variance, axes = np.linalg.eigh(covariance[np.ix_(order, order)])
@@ -106,7 +123,7 @@ def _local_frame(sub: Subproblem, rows: Rows, position: Indices) -> Frame | None
     return Frame(np.abs(variance) + noise, shift, basis, basis.T)
 
 
-def _inflow(flows: Flows, labels: Array, n_classes: int) -> Floats:
+def _inflow(flows: Flows, labels: Array, n_classes: int) -> Array:
     """What each class takes in, less what it sends out."""
     taken = np.bincount(flows.rival, flows.mass, n_classes)
     return taken - np.bincount(labels[flows.row], flows.mass, n_classes)

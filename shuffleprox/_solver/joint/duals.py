@@ -66,8 +66,13 @@ def _scan(
         state.pins = np.empty(0, np.int64)
     if update is not None:
         n_missed = evidence.n_violators - int(np.count_nonzero(violated[update[0]]))
-    if update is not None and scan.learns_pins:
-        state.pins = np.union1d(state.pins, _lessons(state, *update, scan.resolution))
+    if update is not None and scan.pin_share:
+        most = (
+            int(min(scan.pin_share * len(top), len(top) * task.loss.n_outputs)) + tuning.SPARE_PINS
+        )
+        lessons = _lessons(state, *update, scan.resolution)[:most]
+        pins = np.union1d(state.pins, lessons)
+        state.pins = pins if len(pins) <= most else np.unique(lessons)
     return evidence, min(n_missed, _most_pins(0 if update is None else len(update[0])))
 
 
@@ -101,6 +106,8 @@ def _draw(
     row, rival = np.divmod(state.pins[: None if ranking.pins else 0], state.labels.loss.n_outputs)
     posing = copy(state)  # a violator that ties is drawn like any other row that does
     posing.violated = state.violated & (np.abs(state.residual) > ranking.resolution)
+    if np.count_nonzero(posing.violated) > ranking.most_share * len(block.y) + tuning.SPARE_PINS:
+        posing.violated[:] = False  # too many to fit, so they are drawn by their nearness
     posing.violated[row] = True
     chosen, probability = choose_rows(block, posing, ranking, odds, seed)
     at = slice(None) if len(chosen) == len(block.y) else chosen

@@ -12,7 +12,7 @@ from shuffleprox._typing import Array, Floats, Indices
 
 @dataclass(eq=False)
 class Flows:
-    """See Flows in kernels.hpp. One of mass 0 marks a class that its row should not lose sight of."""
+    """See Flows in kernels.hpp. One of mass 0 marks a class for its row to keep in sight."""
 
     start: Indices
     rival: Array

@@ -10,7 +10,7 @@ from shuffleprox._solver.certificate import HIGH, LOW, ROUNDOFF, Certificate, ce
 from shuffleprox._solver.joint.systems import JointSystem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.repair import find_room, penalty_slope
-from shuffleprox._typing import Floats
+from shuffleprox._typing import Floats, Indices
 
 
 def _factor(system: JointSystem) -> bool:
@@ -27,7 +27,7 @@ def _opposed(slopes: Floats) -> Floats:
     return rising * (kept / np.where(up, up, 1.0)) - falling * (kept / np.where(down, down, 1.0))
 
 
-def _term_sizes(system: JointSystem, model: Floats, own: Floats) -> Floats:
+def _term_sizes(system: JointSystem, model: Floats, own: Indices) -> Floats:
     """At least each member's |u_k|."""
     working = system.members.working
     found = [
@@ -41,7 +41,7 @@ def _term_sizes(system: JointSystem, model: Floats, own: Floats) -> Floats:
     return np.abs(scores - scores[own] + 1) + 4 * ROUNDOFF * (sizes + sizes[own] + 1)
 
 
-def _send(system: JointSystem, change: Floats, own: Floats, sums: Floats) -> None:
+def _send(system: JointSystem, change: Floats, own: Indices, sums: Floats) -> None:
     """Add each change to its rival's compensated sum, and take it from its own class's."""
     members, source = system.members, system.members.working.source
     position, owner = members.working.position, members.output[own]
@@ -92,7 +92,8 @@ def repair(
             evidence,
             gap=evidence.gap + float(spent @ sizes),
             sums=sums.transpose(1, 2, 0).reshape(_core.N_SUM_LINES, -1),
-            outflow=evidence.outflow - np.bincount(members.output[own], spent, len(parts)),
+            outflow=np.asarray(evidence.outflow)
+            - np.bincount(members.output[own], spent, len(parts)),
         )
         result = certify(problem, model, repaired, None, 1 - excess)
         if goal.shortfall(result) < goal.shortfall(best):

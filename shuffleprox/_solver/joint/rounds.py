@@ -4,14 +4,14 @@ from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.certificate import Certificate
 from shuffleprox._solver.coordinates import Coordinates
-from shuffleprox._solver.working_set import Ranking
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.joint import ascent, interior
-from shuffleprox._typing import Floats
 from shuffleprox._solver.joint.models import centred
-from shuffleprox._solver.policy import Plan
+from shuffleprox._solver.plans import Plan
 from shuffleprox._solver.rounds import Rounds
-from shuffleprox._solver.subproblem import Outcome, Subproblem
+from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
+from shuffleprox._solver.working_set import Ranking
+from shuffleprox._typing import Floats
 
 
 class JointRounds(Rounds):
@@ -28,7 +28,9 @@ class JointRounds(Rounds):
         if isinstance(plan.method, InteriorPoint):
             error = evidence.gap / max(evidence.mass, evidence.gap, tuning.LEAST_SIZE)
             tied = max(tied, tuning.TIED_VIOLATIONS * error)
-        return Ranking(1.0, tied, plan.pins)
+        return Ranking(
+            1.0, tied, plan.pins, max(plan.size, self.shape.max_rows) / self.shape.n_rows
+        )
 
     def _screen(self, plan: Plan, centre: Certificate, n_drawn: int) -> Coordinates:
         if isinstance(plan.method, DualAscent) and self.coordinates.combinations is not None:
@@ -44,6 +46,8 @@ class JointRounds(Rounds):
                 sub = sub._replace(centre=sub.centre._replace(model=self._reached))
             outcome, self._reached = ascent.ascend(plan.method, sub, self.progress)
             self._shown = outcome.model
+            # Sweeps that have nothing left to do are waiting for the sums' errors to shrink.
+            self._is_precise |= outcome.status is Status.SOLVED and plan.n_idle > 0
             return outcome
         assert isinstance(plan.method, InteriorPoint)
         return interior.solve(plan.method, sub, self.shape, self.progress)

@@ -16,7 +16,7 @@ from shuffleprox._solver.joint.members import Members
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.systems import RowSystem, check_factor_size, invert
-from shuffleprox._typing import Floats, Indices
+from shuffleprox._typing import Array, Floats, Indices
 
 
 def spans_of(lengths: Sequence[int], first: int = 0) -> list[slice]:
@@ -43,7 +43,7 @@ class JointSystem:
         own = [each[: part.n_own] for each, part in pairs]
         return np.concatenate(own + [each[part.n_own :] for each, part in pairs])
 
-    def _by_row(self, values: Floats) -> Floats:
+    def _by_row(self, values: Floats) -> Array:
         return np.bincount(self.row, values, self.n_rows)
 
     def _scores(self, move: Floats) -> Floats:
@@ -127,7 +127,8 @@ class WeightSystem(JointSystem):
         self.position = np.empty(self.n_rows, np.int64)
         self.position[self.row] = np.concatenate([part.own.row for part in self.parts])
         position = self.position[self.row[self.first]]
-        self.pairs = ClassPairs(n_classes, *np.divmod(key[start[:-1]], n_classes), start, position)
+        one, other = np.divmod(key[start[:-1]], n_classes)
+        self.pairs = ClassPairs(n_classes, one, other, start, position)
 
     def _invert(self) -> Any:
         self.share = self.scaling / self._by_row(self.scaling)[self.row]
