@@ -49,6 +49,28 @@ def tfidf(X: Any, y: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
     return sp.csr_array(TfidfTransformer().fit_transform(X)), y
 
 
+def embeddings(n_classes: int, n: int = 20_000, d: int = 768) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of length 1, about class centres, with variances that fall off as a power."""
+    rng = np.random.default_rng(0)
+    y, axes = rng.integers(n_classes, size=n), np.linalg.qr(rng.normal(size=(d, d)))[0]
+    X = 0.35 * rng.normal(size=(n_classes, d))[y] + rng.normal(size=(n, d))
+    X = X / np.sqrt(np.arange(1, d + 1)) @ axes + 0.05 * rng.normal(size=d)
+    return X / np.linalg.norm(X, axis=1)[:, None], y
+
+
+def short_texts(n_classes: int, n: int = 40_000, d: int = 30_000) -> tuple[Any, np.ndarray]:
+    """The tf-idf of ten words, a fifth of which come from 60 that belong to the class."""
+    rng = np.random.default_rng(0)
+    y, topics = rng.integers(n_classes, size=n), rng.integers(100, d, (n_classes, 60))
+    common, own = ((size ** rng.random((n, 10))).astype(int) - 1 for size in (d, 60))
+    words = np.where(rng.random((n, 10)) < 0.2, topics[y[:, None], own], common).astype(np.int32)
+    X = sp.csr_array(
+        (np.ones(10 * n), words.ravel(), 10 * np.arange(n + 1, dtype=np.int32)), (n, d)
+    )
+    X.sum_duplicates()
+    return tfidf(X, y)
+
+
 GENERATED: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
     "generated 50,000 x 20": lambda: classes(50_000, 20),
     "generated 20,000 x 100": lambda: classes(20_000, 100),
@@ -67,7 +89,7 @@ class Library:
     def each(self, real: list[str], generated: list[str]) -> Iterator[Data]:
         """The real problems if there is a folder of them, and otherwise the generated ones.
 
-        A real one is named "data set, preparation[, first rows | all classes]".
+        A real one is named "data set, preparation[, all classes][, first rows]".
         """
         if self.real is None:
             yield from (Data(name, *GENERATED[name]()) for name in generated)
@@ -78,8 +100,8 @@ class Library:
             X, y = self.real["load"](source)
             if is_regression.get(source):
                 y = y.astype(float)
-            elif option != ["all classes"]:
+            elif "all classes" not in option:
                 y = np.where((y > 0) & (y % 2 == 1), 1.0, -1.0)
-                if option:
-                    X, y = (part[: int(option[0].split()[0])].copy() for part in (X, y))
+            if option and option[-1].endswith("rows"):
+                X, y = (part[: int(option[-1].split()[0])].copy() for part in (X, y))
             yield Data(name, self.real["PREPARE"][preparation](X), y)

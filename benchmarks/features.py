@@ -54,7 +54,8 @@ def threads(library: Library) -> None:
     real = ["news20, tfidf, all classes", "fashion30k, unit, all classes"]
     header("One against the rest (ms)", "1 thread", "2 threads", "Gain", "Default hinge LinearSVC")
     for name, X, y in library.each(real, ["generated 10 classes"]):
-        one, two = race(*(partial(ShuffleSVC(n_jobs=n, random_state=0).fit, X, y) for n in (1, 2)))
+        models = (ShuffleSVC(multi_class="ovr", n_jobs=n, random_state=0) for n in (1, 2))
+        one, two = race(*(partial(model.fit, X, y) for model in models))
         peer = attempt(partial(LinearSVC(loss="hinge").fit, X, y), 60)
         row(name, ms(one), ms(two), times(one / two), ms(peer and peer[1]))
 

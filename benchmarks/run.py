@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import beyond_memory
+import classes
 import features
 import headline
 import scaling
@@ -19,6 +20,10 @@ SECTIONS = {
     "dense": headline.dense_svm,
     "sparse": headline.sparse_svm,
     "lad": headline.lad,
+    "defaults": classes.defaults,
+    "joint": classes.joint,
+    "squared": classes.squared,
+    "classes": classes.growth,
     "epochs": headline.epochs,
     "small": headline.small_fits,
     "curves": headline.curves,

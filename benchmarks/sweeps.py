@@ -3,6 +3,8 @@
 python benchmarks/sweeps.py tables FILE [--timing]   # FILE's tables() yields a name, X and y
 python benchmarks/sweeps.py seeded [FIRST LAST]
 
+With --loss before either, the same rows get labels for the squared or the multi-class hinge.
+
 A bound is false if any solver's model, scored without rounding error, is below it.
 """
 
@@ -27,9 +29,10 @@ from timing import attempt, header, ms, race, row, summarise
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from hard_problems import generate
-from oracles import Case, dense
+from oracles import Case, dense, relabelled
 
 Named = tuple[str, Case]
+OTHER_HINGES = ("squared_hinge", "crammer_singer")
 JUDGE_SECONDS = 30
 SCORING_ERROR = 1e-14
 LEAST_TIMED_SECONDS = 0.02
@@ -54,19 +57,34 @@ def table_problems(file: Path) -> Iterator[Named]:
         yield f"{name}, L1 SVM", Case(X, labels, "hinge", 1 / len(y), 1.0)
 
 
-def seeded_problems(first: int, last: int) -> Iterator[Named]:
+def seeded_problems(first: int, last: int, most_rows: int) -> Iterator[Named]:
     for seed in range(first, last + 1):
-        name, case = generate(seed)
+        name, case = generate(seed, min(2000, most_rows // 10), most_rows)
         yield f"{seed}: {name}", case
 
 
-def rival_objectives(case: Case, residual: np.ndarray) -> Iterator[float]:
+def svms_with_targets(problems: Iterable[Named]) -> Iterator[Named]:
+    """Each table's SVMs, with the y of its regressions, which has more to make labels from."""
+    for name, case in problems:
+        if case.loss != "hinge":
+            y = case.y
+        else:
+            yield name, case.but(y=y)
+
+
+def with_loss(problems: Iterable[Named], loss: str) -> Iterator[Named]:
+    for seed, (name, case) in enumerate(problems):
+        yield name, relabelled(case.but(alpha=case.alpha * (case.loss == "hinge")), loss, seed)
+
+
+def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]:
     """Of Clarabel's models. Rows with huge cells defeat it, so it also gets the others alone."""
     sizes = np.abs(dense(case.X))
     usual = np.quantile(sizes, 0.99, axis=0, method="lower")
     is_huge = ((sizes > 1e4 * usual) & (usual > 0)).any(axis=1)
     tame = [case.but(weight=case.weights * ~is_huge)] if is_huge.any() else []
-    for hint, whiten, version in product((residual, None), (True, False), [case, *tame]):
+    hints = [None] if residual is None else [residual, None]
+    for hint, whiten, version in product(hints, (True, False), [case, *tame]):
         if found := attempt(partial(version.solution, whiten, hint), JUDGE_SECONDS):
             yield case.objective(*found[0], exactly=True)
 
@@ -80,7 +98,9 @@ def judge(name: str, case: Case) -> Verdict:
     has_warned = any(each.category is ConvergenceWarning for each in caught)
     objective = case.objective(model.coef_, model.intercept_, exactly=True)
     gap, least = float(np.ravel(model.dual_gap_)[0]), np.inf
-    residual = case.X @ np.ravel(model.coef_) + model.intercept_ - case.y
+    residual = None
+    if case.loss not in OTHER_HINGES:
+        residual = case.X @ np.ravel(model.coef_) + model.intercept_ - case.y
     for rival in rival_objectives(case, residual):
         least = np.fmin(least, rival)
         if is_confirmed := least <= objective + model.tol * max(objective, 1e-3 * case.y.std()):
@@ -129,6 +149,8 @@ def race_quantreg(problems: Iterable[Named]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--loss", choices=OTHER_HINGES)
+    parser.add_argument("--most-rows", type=int, default=200_000, help="to spare the judge")
     commands = parser.add_subparsers(dest="command", required=True)
     tables, seeded = commands.add_parser("tables"), commands.add_parser("seeded")
     tables.add_argument("file", type=Path)
@@ -138,10 +160,15 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     if arguments.command == "seeded":
-        sys.exit(not sweep(seeded_problems(arguments.first, arguments.last)))
-    if not arguments.timing:
-        sys.exit(not sweep(table_problems(arguments.file)))
-    race_quantreg(table_problems(arguments.file))
+        problems = seeded_problems(arguments.first, arguments.last, arguments.most_rows)
+    else:
+        problems = table_problems(arguments.file)
+        problems = (each for each in problems if len(each[1].y) <= arguments.most_rows)
+        if arguments.timing:
+            return race_quantreg(problems)
+        if arguments.loss:
+            problems = svms_with_targets(problems)
+    sys.exit(not sweep(with_loss(problems, arguments.loss) if arguments.loss else problems))
 
 
 if __name__ == "__main__":

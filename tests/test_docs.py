@@ -58,4 +58,4 @@ def test_the_recipes_for_probabilities_and_onnx():
     model = shuffleprox.ShuffleSVC(loss="squared_hinge").fit(rows, names)
     labels, scores = found["InferenceSession"](found["export"](model, rows)).run(None, {"X": rows})
     assert_array_equal(labels, model.predict(rows))
-    assert_allclose(scores[:, 1], model.decision_function(rows), atol=1e-3)
+    assert_allclose(scores[:, -1], model.decision_function(rows), atol=1e-3)
