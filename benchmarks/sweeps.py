@@ -74,7 +74,8 @@ def svms_with_targets(problems: Iterable[Named]) -> Iterator[Named]:
 
 def with_loss(problems: Iterable[Named], loss: str) -> Iterator[Named]:
     for seed, (name, case) in enumerate(problems):
-        yield name, relabelled(case.but(alpha=case.alpha * (case.loss == "hinge")), loss, seed)
+        case = relabelled(case.but(alpha=case.alpha * (case.loss == "hinge")), loss, seed)
+        yield f"{name.split(', ')[0]}, alpha={case.alpha:.0e} l1_ratio={case.l1_ratio:g}", case
 
 
 def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]:

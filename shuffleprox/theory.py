@@ -114,8 +114,9 @@ def lipschitz_constant(
     ----------
     X : array-like or sparse matrix
         The rows.
-    loss : {"hinge", "absolute", "epsilon_insensitive", "pinball"}, default="hinge"
-        The loss.
+    loss : str, default="hinge"
+        "hinge", "crammer_singer", "absolute", "epsilon_insensitive" or "pinball". The squared
+        hinge has no such constant.
     quantile : float, default=0.5
         The pinball loss's quantile.
     sample_weight : array-like, default=None
@@ -130,14 +131,15 @@ def lipschitz_constant(
     5.0
     """
     check_parameter("quantile", [quantile], "lipschitz_constant")
-    losses = {
-        "hinge": HINGE,
-        "absolute": absolute(),
-        "epsilon_insensitive": absolute(),
-        "pinball": pinball(quantile),
+    slopes = {
+        "hinge": HINGE.lipschitz,
+        "crammer_singer": 2**0.5 * HINGE.lipschitz,  # a row moves two classes
+        "absolute": absolute().lipschitz,
+        "epsilon_insensitive": absolute().lipschitz,
+        "pinball": pinball(quantile).lipschitz,
     }
-    if loss not in losses:
-        raise ValueError(f"loss must be one of {', '.join(map(repr, losses))}. Got {loss!r}.")
+    if loss not in slopes:
+        raise ValueError(f"loss must be one of {', '.join(map(repr, slopes))}. Got {loss!r}.")
     rows = check_rows(X)
     weight = check_weights(sample_weight, rows.n_rows)
     if weight is not None:
@@ -149,4 +151,4 @@ def lipschitz_constant(
     if not np.isfinite(squares).all():
         check_finite(rows)
     ones = fit_intercept * (1.0 if weight is None else weight.mean())
-    return losses[loss].lipschitz * float(np.sqrt(squares.sum() / rows.n_rows + ones))
+    return slopes[loss] * float(np.sqrt(squares.sum() / rows.n_rows + ones))

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import Case, assert_certified, make_case, peak_of, random_case, relabelled
 from sklearn import datasets
 
-from shuffleprox import ShuffleSVC, ShuffleSVCCV, regularization_path
+from shuffleprox import ShuffleSVC, ShuffleSVCCV, regularization_path, theory
 from shuffleprox._solver import policy, tuning
 from shuffleprox._solver.joint import systems
 from shuffleprox._solver.shape import Shape
@@ -122,6 +122,13 @@ def test_a_class_between_two_others_is_found():
     assert joint.objective_.shape == joint.dual_gap_.shape == (1,)
     assert (joint.coef_.shape, apart.objective_.shape) == ((5, 1), (5,))
     assert abs(joint.intercept_.sum()) < 1e-12
+
+
+def test_the_lipschitz_constant_is_the_length_of_a_step():
+    X, options = np.array([[3.0, 4.0]]), {"tol": None, "precondition": False, "eta0": 1.0}
+    model = ShuffleSVC(1e99, **options).partial_fit(X, [0], classes=[0, 1, 2])
+    length = np.linalg.norm(np.c_[model.coef_, model.intercept_])
+    assert theory.lipschitz_constant(X, "crammer_singer") == pytest.approx(length)
 
 
 def test_two_classes_give_the_binary_problem():

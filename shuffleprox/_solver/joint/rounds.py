@@ -36,9 +36,10 @@ class JointRounds(Rounds):
         if isinstance(plan.method, DualAscent) and self.coordinates.combinations is not None:
             plain = self.problem.design.columns.plain
             return Coordinates(self.problem.penalty, plain.variance, plain.shift)
-        if isinstance(plan.method, InteriorPoint) and self.shape.prefers_rows(n_drawn):
-            return self.coordinates  # as each class then keeps its own
-        return super()._screen(plan, centre, n_drawn)
+        narrow = super()._screen(plan, centre, n_drawn)
+        by_rows = self.shape.with_columns(len(narrow.variance)).prefers_rows(n_drawn)
+        # Each class then keeps its own columns.
+        return self.coordinates if by_rows and isinstance(plan.method, InteriorPoint) else narrow
 
     def solve(self, plan: Plan, sub: Subproblem) -> Outcome:
         if isinstance(plan.method, DualAscent):
