@@ -32,7 +32,7 @@ class ShuffleSVC(HingeModel, StreamingModel):
     multi_class : {"auto", "crammer_singer", "ovr"}, default="auto"
         For three classes or more. "crammer_singer" is the multi-class hinge, the largest of
         `z_k - z_y + [k != y]`. "ovr" fits each class against the rest. "auto" is the first for the
-        hinge and the second for the squared hinge.
+        hinge and the second for the squared hinge. A class counts only if it has weight.
     l1_ratio : float, default=0.0
         The share of L1 in the penalty.
     class_weight : dict, "balanced" or None, default=None

@@ -11,6 +11,7 @@ from hard_problems import generate
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import Case, assert_certified, make_case, peak_of, random_case, relabelled
 from sklearn import datasets
+from sklearn.utils.estimator_checks import check_estimator
 
 from shuffleprox import ShuffleSVC, ShuffleSVCCV, regularization_path, theory
 from shuffleprox._solver import policy, tuning
@@ -215,3 +216,46 @@ def test_any_array_gives_the_same_joint_model(dtype, order):
     X, y = datasets.load_digits(n_class=4, return_X_y=True)
     expected, model = (ShuffleSVC().fit(each, y) for each in (X, X.astype(dtype, order=order)))
     assert model.objective_ == pytest.approx(expected.objective_, rel=2e-4)
+
+
+@pytest.mark.parametrize("column", ["price", "timestamp"])
+def test_words_beside_one_raw_column_take_few_passes(column):
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 10
+    words = (rng.zipf(1.3, (600, 20)) + (rng.random((600, 20)) < 0.2) * y[:, None] * 50) % 5000
+    X = sp.csr_array((np.ones(words.size), (np.arange(words.size) // 20, words.ravel())))
+    raw = rng.lognormal(10, 1, 600) if column == "price" else 1.7e9 + 3e7 * rng.random(600)
+    model = ShuffleSVC().fit(sp.hstack([X, raw[:, None]]), y)
+    assert model.n_iter_ < 400
+    assert model.objective_ <= ShuffleSVC().fit(X, y).objective_ * (1 + 1e-4)
+
+
+def test_dual_ascent_may_finish_a_tight_fit():
+    X, y = datasets.load_digits(return_X_y=True)
+    with pytest.warns(UserWarning, match="Most rows tie"):
+        assert ShuffleSVC(1e-3, l1_ratio=1, tol=1e-7).fit(X[:400], y[:400]).n_iter_ < 200
+
+
+@pytest.mark.parametrize("options", [{"positive": True}, {"l1_ratio": 1.0}])
+def test_intercepts_sum_to_0_after_algorithm1(options):
+    X, y = datasets.load_wine(return_X_y=True)
+    alone = ShuffleSVC(tol=None, max_iter=5, **options).fit(X, y)
+    streamed = ShuffleSVC(**options).partial_fit(X, y, classes=[0, 1, 2])
+    assert_allclose([alone.intercept_.sum(), streamed.intercept_.sum()], 0, atol=1e-10)
+
+
+def test_a_class_without_weight_keeps_to_the_constraints():
+    options = {"fit_intercept": False, "class_weight": {1: 0}, "bounds": (0.1, None)}
+    model = ShuffleSVC(**options).fit(*datasets.load_digits(n_class=4, return_X_y=True))
+    assert_array_equal(model.intercept_, [0, -2, 0, 0])
+    assert model.coef_.min() == 0.1
+
+
+def test_small_scores_that_rank_well_get_no_warning():
+    X, y = datasets.make_blobs(300, centers=4, random_state=0)
+    with warnings.catch_warnings(action="error"):
+        assert ShuffleSVC(1e-6).fit(X, y).score(X, y) > 0.6
+
+
+def test_the_squared_hinge_passes_the_estimator_checks():
+    check_estimator(ShuffleSVC(loss="squared_hinge"), on_skip=None)

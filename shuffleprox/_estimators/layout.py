@@ -56,10 +56,12 @@ class Layout(NamedTuple):
         models = models[0].T if self.is_joint else models
         if len(models) == len(self.solved):
             return models
-        lines = np.tile(models.mean(axis=0), (len(self.solved), 1))
+        mean = models.mean(axis=0).clip(models.min(axis=0), models.max(axis=0))  # within any bounds
+        lines = np.tile(mean, (len(self.solved), 1))
         lines[:, -1] -= _MARGINS
         lines[self.solved] = models
-        lines[:, -1] -= self.is_joint * lines[:, -1].mean()
+        if self.is_joint and models[:, -1].any():
+            lines[:, -1] -= lines[:, -1].mean()
         return lines
 
     def shaped(self, lines: Array) -> Any:

@@ -59,9 +59,8 @@ def ranks_nothing(problem: Problem, result: Certificate) -> bool:
     share = problem.task.positive_share
     if problem.task.loss.is_joint:
         return _mostly_tied(problem, result.model)
-    if problem.task.loss.softness or not (
-        problem.task.loss.one_sided and result.objective > min(share, 1 - share)
-    ):
+    is_hinge = problem.task.loss.one_sided and not problem.task.loss.softness
+    if not (is_hinge and result.objective > min(share, 1 - share)):
         return False
     sample = problem.design.sample
     scores, y = sample.rows.multiply(result.model), problem.task.targets(sample.y, None).y
@@ -75,7 +74,9 @@ def _mostly_tied(problem: Problem, model: Floats) -> bool:
     rows = problem.design.few_rows
     scores = np.sort(rows.multiply(model), axis=1)
     leads = scores[:, -1] - scores[:, -2]
-    is_tied = 2 * np.count_nonzero(leads <= tuning.TIED_SCORE) > rows.n_rows
+    is_tied = (
+        2 * np.count_nonzero(leads <= tuning.TIED_SCORE * min(np.ptp(scores), 1.0)) > rows.n_rows
+    )
     return bool(is_tied or not model[:-1].any())
 
 

@@ -49,8 +49,9 @@ class InteriorPoint(NamedTuple):
             # Rows left out that tie with those drawn share their errors.
             factor *= len(sub.working.chosen) / sub.problem.design.data.n_weighted
             max_steps = tuning.MAX_PARTIAL_STEPS
-        is_final = not sub.is_sampled or sub.problem.task.loss.softness > 0
-        is_sharp = is_final and (sub.goal.is_exact or has_kinks)
+        # A curved loss can end on a sample, and comes here only when precision is the point.
+        is_curved = sub.problem.task.loss.softness > 0
+        is_sharp = is_curved or (not sub.is_sampled and (sub.goal.is_exact or has_kinks))
         if is_sharp:
             factor = min(factor, tuning.SHARP_TOLERANCE / sub.goal.tol)
         return factor, max_steps, is_sharp

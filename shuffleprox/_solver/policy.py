@@ -38,7 +38,7 @@ def first_plan(shape: Shape, is_warm: bool) -> Plan:
 
 def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
     is_stuck = report.gap > plan.least_gap / 2 and not isinstance(plan.method, DualAscent)
-    is_inexact = report.n_missed or plan.proximal_weight
+    is_inexact = (report.n_missed or plan.proximal_weight) and not shape.is_joint
     if shape.is_curved and report.n_drawn < shape.n_rows:
         is_inexact = report.gap > tuning.SHARP_TOLERANCE * report.objective and not is_stuck
     if not plan.can_finish(shape) or (shape.is_exact and is_inexact):
@@ -238,7 +238,8 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     # The proximal weight trades moves of the model against moves of the dual values, so it follows
     # their size, and then whichever part of the gap lags.
     weight = tuning.WEIGHT_PER_MASS * boost * report.mass or plan.proximal_weight
-    if report.gap < report.objective or is_tall:
+    columns_lag = shape.is_joint and report.row_gap < tuning.NEARLY_SOLVED * report.objective
+    if report.gap < report.objective or is_tall or columns_lag:
         column_gap = max(report.gap - report.row_gap, report.gap / tuning.MOST_LAG**2)
         lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
         power = tuning.TALL_BOOST_POWER if is_tall else tuning.BOOST_POWER

@@ -61,7 +61,7 @@ class Rounds:
             model = least_squares_if_better(problem, self.coordinates, model)
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
-        if not result.objective < tuning.BAD_START * unit:
+        if not result.objective < (1.0 if self.shape.is_joint else tuning.BAD_START * unit):
             constant = problem.least_model(problem.scale.centre)
             other = self._scan(scan._replace(model=constant))[0]
             result = self._scan(scan)[0] if result.objective < other.objective else other

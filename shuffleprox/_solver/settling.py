@@ -114,11 +114,17 @@ def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool)
 
 
 def _opposed_squares(block: Block, task: Task, columns: Indices, centre: Floats) -> Array:
-    """The sums of squares of the entries that resist a rise in each weight, and a fall."""
+    """The sums of squares of the entries that resist a rise in each weight, and a fall.
+
+    For a joint task they are those of each class.
+    """
     used = block.weighted_rows()
     targets = task.targets(block.y[used], block.weights_at(used))
     signed = block.rows.some_columns(columns, used) - centre
-    signed *= (targets.y * (1.0 if targets.weight is None else np.sqrt(targets.weight)))[:, None]
+    signed *= 1.0 if targets.weight is None else np.sqrt(targets.weight)[:, None]
+    if task.loss.is_joint:
+        return np.array([np.bincount(targets.y, x * x, task.loss.n_outputs) for x in signed.T]).T
+    signed *= targets.y[:, None]
     return np.array([(side(signed, 0.0) ** 2).sum(axis=0) for side in (np.minimum, np.maximum)])
 
 
@@ -131,9 +137,10 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
     suspects, centre, spread = design.shared("suspects", design.dominated_columns)
     if len(suspects) == 0:
         return coordinates
-    opposed = np.zeros(len(suspects))  # among several classes, some weights can always give way
-    if not problem.task.loss.is_joint:
-        opposed = design.data.fold(_opposed_squares, problem.task, suspects, centre).min(axis=0)
+    squares = design.data.fold(_opposed_squares, problem.task, suspects, centre)
+    # Among several classes, one can leave its huge cells clear if the others have none.
+    is_joint = problem.task.loss.is_joint
+    opposed = np.sort(squares, axis=0)[:-1].sum(axis=0) if is_joint else squares.min(axis=0)
     tame = np.full(problem.n_columns, np.inf)
     opposed += _ridge(problem)
     tame[suspects] = np.maximum(opposed / problem.n_rows, spread**2)

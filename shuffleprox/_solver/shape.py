@@ -128,9 +128,10 @@ class Shape(NamedTuple):
     def _joint_factor_costs(self, n_rows: float) -> tuple[float, float]:
         n_members = tuning.USUAL_MEMBERS * n_rows
         by_weights = self._gram_cost(n_members, self.n_columns) + _cholesky_cost(self.n_weights)
-        by_weights += (self.n_outputs + 6) * tuning.JOINT_STEP_COST
+        by_weights += tuning.JOINT_STEP_COST + self.n_outputs * tuning.CLASS_STEP_COST
         size = min(n_members / self.n_outputs, n_rows)
-        each = self._gram_cost(size, size) + 7 * _cholesky_cost(size) + tuning.CLASS_COST
+        inverse_cost = 7 * _cholesky_cost(size)  # a factorisation, and a solve for each line
+        each = self._gram_cost(size, size) + inverse_cost + tuning.CLASS_COST
         return by_weights, self.n_outputs * each + _cholesky_cost(n_rows)
 
 

@@ -300,6 +300,8 @@ class Shuffler:
         check_not_diverged(iterate.result())
         model = self.frame.model_out(iterate.result())
         model[:-1] = self.problem.penalty.clip(model[:-1])  # a mean can round past a bound
+        if self.problem.task.loss.is_joint:
+            model[-1] -= model[-1].mean()
         return model
 
     def _run_epochs(self, iterate: Iterate, epochs: range, progress: Progress) -> Iterate:

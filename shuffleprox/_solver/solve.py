@@ -67,11 +67,8 @@ def solve_path(
         if task.has_one_class:
             result, converged, rank = _constant(problem, progress), True, None
         elif settings.tol is None:
-            result, converged, rank = (
-                _shuffle_alone(problem, data, settings, progress, model),
-                True,
-                None,
-            )
+            result = _shuffle_alone(problem, data, settings, progress, model)
+            converged, rank = True, None
         else:
             if model is None:
                 model = _shuffle_briefly(problem, settings, progress)
@@ -94,9 +91,8 @@ def _refine(
     assert settings.tol is not None
     seed = settings.seed if settings.shuffle in ("rr", "ss") else 0
     for _ in range(tuning.MAX_RESCALINGS):
-        rounds = (JointRounds if problem.task.loss.is_joint else Rounds)(
-            problem, duals, settings.tol, seed, progress
-        )
+        kind = JointRounds if problem.task.loss.is_joint else Rounds
+        rounds = kind(problem, duals, settings.tol, seed, progress)
         result, converged = refine(rounds, model)
         scale = problem.scale_for(result.model, result.objective)
         if scale == problem.scale or progress.passes_left < 2:

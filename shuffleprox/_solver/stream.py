@@ -153,6 +153,8 @@ class Stream:
             state["n_rows"] += len(weight)
         if tasks[0].has_one_class:
             _restart(models, slice(None), penalty, 2 * tasks[0].positive_share - 1)
+        if tasks[0].loss.is_joint:
+            models[0, -1] -= models[0, -1].mean()
         state["n_batches"] += 1
         state.update(frame=self.frame.state(), scale=vars(scale))
 

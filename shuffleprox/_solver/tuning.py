@@ -183,8 +183,9 @@ MAX_IDLE_PINS = 4  # rounds, after which the working set grows as well
 SAMPLED_GAIN = 1e-4  # of the objective: after a sample that gains less, few rows change sides
 JOINT_GROWTH = 1.5  # the pins add as much again
 # Its interior points
-JOINT_STEP_COST = 1e4  # Python's share of a step, for each class and as for a few more
-CLASS_COST = 1e5  # and of a factorisation for one class alone
+JOINT_STEP_COST = 6e4  # Python's share of a step
+CLASS_STEP_COST = 1e4  # and what each class adds to that
+CLASS_COST = 1e5  # the same, if each class has a factorisation of its own
 JOINT_SWITCH_FACTOR = 3.6  # as SWITCH_FACTOR, with about twice the steps
 COMMON_RIDGE = 1e-19  # keeps what rounding adds to all the classes' scores under a thousand units
 MOST_TAKEN = 0.9  # of a flow by one repair, which must leave it positive

@@ -121,13 +121,8 @@ def _scan(
             state.dual[:] = np.nan
         state.dual[drawn] = update[1]
     sums, violated = new_sums(len(scan.model), is_precise), np.zeros(n_rows, bool)
-    options = (
-        state.dual,
-        scan.takes_subgradients and update is None,
-        state.residual,
-        scan.resolution,
-        violated,
-    )
+    resets = scan.takes_subgradients and update is None
+    options = (state.dual, resets, state.residual, scan.resolution, violated)
     totals = _core.scan(block.rows, state.targets, scan.model, sums, *options)
     evidence = Evidence(**totals, sums=sums)
     n_missed = evidence.n_violators - int(np.count_nonzero(violated[drawn]))

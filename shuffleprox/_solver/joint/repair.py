@@ -13,12 +13,6 @@ from shuffleprox._solver.repair import find_room, penalty_slope
 from shuffleprox._typing import Floats, Indices
 
 
-def _factor(system: JointSystem) -> bool:
-    rooms, diagonals = zip(*map(find_room, system.parts), strict=True)
-    room = system.pieces(rooms)
-    return system.factor(np.maximum(room, tuning.LEAST_VARIANCE), np.concatenate(diagonals))
-
-
 def _opposed(slopes: Floats) -> Floats:
     """Flows balance only slopes that sum to 0 over the classes, so the heavier sign shrinks."""
     rising, falling = np.maximum(slopes, 0.0), np.maximum(-slopes, 0.0)
@@ -56,8 +50,8 @@ def repair(
     system: JointSystem, dual: Floats, trial: Certificate, progress: Progress
 ) -> Certificate:
     """The best certificate found. `dual` holds the members' values, as they were scanned."""
-    if not _factor(system):
-        return trial
+    rooms, diagonals = zip(*map(find_room, system.parts), strict=True)
+    room = np.maximum(system.pieces(rooms), tuning.LEAST_VARIANCE)
     members, parts, model = system.members, system.parts, trial.model
     problem, goal, row = parts[0].subproblem.problem, parts[0].subproblem.goal, system.row
     own = np.empty(system.n_rows, np.int64)  # the member that is each member's own class
@@ -72,7 +66,10 @@ def repair(
     slopes = _opposed(np.array(list(map(penalty_slope, parts, model[:-1].T, sums))))
     best, absorbed, sent = trial, np.zeros(system.size), np.zeros(len(dual))
     spent = np.zeros(len(dual))
+    is_spent = np.ones(1, bool)
     for _ in range(tuning.MAX_REPAIRS):
+        if is_spent.any() and not system.factor(room, np.concatenate(diagonals)):
+            break
         residual = [
             part.subproblem.coordinates.gradient((lines[HIGH] + slope) + lines[LOW])
             for part, lines, slope in zip(parts, sums, slopes, strict=True)
@@ -82,6 +79,9 @@ def repair(
         absorbed += system.penalty_product(move)
         if not np.isfinite(change).all():
             break
+        # A flow that cannot give what is asked of it is not asked again.
+        is_spent = (change < -tuning.MOST_TAKEN * (mass + sent)) & members.is_rival
+        room[: len(dual)][is_spent] = tuning.LEAST_VARIANCE
         change = np.clip(change, -tuning.MOST_TAKEN * (mass + sent), weight[row]) * members.is_rival
         _send(system, change, own, sums)
         sent, spent = sent + change, spent + np.abs(change)

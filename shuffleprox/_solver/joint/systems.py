@@ -165,9 +165,12 @@ class WeightSystem(JointSystem):
         scores = self._scores(weights)
         lines += common
         mean = self._by_row(self.share * scores)
+        change = base + self.scaling * (scores - mean[self.row])
+        # Large scalings magnify the rounding errors in each row's sum, which is known.
+        change -= self.share * (self._by_row(change) + thresholds)[self.row]
         thresholds /= self._by_row(self.scaling)
         thresholds += mean + level + self.parts[0].rows.multiply(common, self.position)
-        return move, base + self.scaling * (scores - mean[self.row])
+        return move, change
 
 
 class ThresholdSystem(JointSystem):
