@@ -119,6 +119,8 @@ def _is_warming(report: Report) -> bool:
     """Whether ascent is about to finish, or has yet to show interior points which rows matter."""
     is_far = abs(report.best_objective - report.objective) > tuning.SETTLED_GAIN * report.objective
     is_near = report.gap < tuning.NEARLY_MET * report.goal
+    # A screen that is still too narrow holds the objective still, and understates their cost.
+    is_far |= report.is_screened and report.gap > tuning.SETTLED_GAIN * report.objective
     return (is_far or is_near) and report.passes < tuning.MOST_WARM_PASSES
 
 
