@@ -202,6 +202,14 @@ def test_classes_against_the_rest_share_their_sweeps(loss, layout, fields, monke
 
 
 def test_memory_follows_the_active_classes():
+    rng, y = np.random.default_rng(0), np.arange(40_000) % 250
+    X = rng.normal(size=(250, 32))[y] + 0.7 * rng.normal(size=(40_000, 32))
+    model, peak = peak_of(lambda: ShuffleSVC(tol=1e-2).fit(X, y))
+    assert model.dual_gap_[0] <= 1e-2 * model.objective_[0]
+    assert peak < 8 * 40_000 * 250 / 2  # half of a table with every row and class
+
+
+def test_memory_is_a_few_tables_if_the_rivals_are_all_alike():
     rng = np.random.default_rng(0)
     y = np.arange(20_000) % 500
     columns = np.c_[y, rng.integers(500, 520, 20_000)].ravel()

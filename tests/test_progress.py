@@ -89,10 +89,11 @@ def test_callbacks_get_the_weights():
         return 0.0
 
     name = "scoring" if sklearn.__version__.startswith("1.9.") else "scoring_train"
-    ShuffleSVC().set_callbacks(ScoringMonitor(**{name: {"a": make_scorer(metric)}})).fit(
-        X, y, weight
-    )
-    assert len(seen) >= 3
+    monitor = ScoringMonitor(**{name: {"a": make_scorer(metric)}})
+    ShuffleSVC(multi_class="ovr").set_callbacks(monitor).fit(X, y, weight)
+    assert (n_apart := len(seen)) > 3
+    ShuffleSVC().set_callbacks(monitor).fit(X, y, weight)
+    assert len(seen) - n_apart >= 3
     assert all(each is weight for each in seen)
 
 
