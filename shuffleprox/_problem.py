@@ -67,9 +67,13 @@ class Targets(NamedTuple):
     y: Array
     weight: Floats | None
 
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
     def intervals(self) -> tuple[Floats, Floats]:
         """The ends of the interval of each row's dual value."""
-        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        weight = self.weights
         low, high = weight * self.loss.low, weight * self.loss.high
         if self.loss.one_sided:
             low *= self.y > 0
@@ -78,9 +82,7 @@ class Targets(NamedTuple):
 
     def softness(self) -> Floats | None:
         """Each row's, if the loss is curved. No weight may be 0."""
-        if not self.loss.softness:
-            return None
-        return self.loss.softness / (np.ones(len(self.y)) if self.weight is None else self.weight)
+        return self.loss.softness / self.weights if self.loss.softness else None
 
 
 class Task(NamedTuple):

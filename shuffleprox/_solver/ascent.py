@@ -76,10 +76,8 @@ class DualAscent(NamedTuple):
     def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
         problem, n_all = sub.problem, sub.problem.n_rows
         rows, position = sub.place_rows(prefers_copy=False)
-        pieces, (penalty, job) = (
-            sub.pieces(position, sub.working.targets.y),
-            self.prepare(sub, progress),
-        )
+        pieces = sub.pieces(position, sub.working.targets.y)
+        penalty, job = self.prepare(sub, progress)
         softness = sub.working.targets.softness()
         outside = job.dual_sum[-1] - pieces.dual.sum()
         status, visits = _core.ascend(rows, penalty, pieces, softness, job, progress.poll)

@@ -331,8 +331,8 @@ def certify(
     exposure, error_rate = evidence.exposure / n_rows, ((len(model) + 16) * ROUNDOFF) ** 2
     if evidence.depth:
         error_rate = (design.longest_row + 2 + 2 * loss.is_joint) * ROUNDOFF
-        is_text = loss.is_joint and design.data.is_sparse  # whose compensated scans are dear
-        size = design.mean_size() if is_text else design.columns.size
+        is_precision_dear = loss.is_joint and design.data.is_sparse  # so a finer bound pays
+        size = design.mean_size() if is_precision_dear else design.columns.size
         exposure, slope = float(sizes[:-1] @ size + sizes[-1]), loss.lipschitz
         if loss.softness:  # the slopes' root mean square, with the errors' own effect on it
             slope = _sum_of_sizes(problem, evidence) / n_rows

@@ -1,6 +1,6 @@
 """Dual ascent for all the classes at once, when each is fitted against the rest.
 
-A row is then read once for every class. Each class's own rounds certify the result, or go on.
+One read of a row then serves every class. Each class's own rounds certify the result, or go on.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,10 +34,12 @@ class HeadStart(NamedTuple):
 
 def _would_ascend(design: Design, task: Task, penalty: Penalty, tol: float) -> bool:
     """Without L2, a class gains more from leaving out the columns that it does not need."""
+    if penalty.l2 == 0:
+        return False
     problem, plain = Problem(design, task, penalty, Scale(0.0, 0.0, 1.0)), design.columns.plain
     coordinates = Coordinates(penalty, plain.variance, plain.shift)
     shape = Shape.of(problem, coordinates, Goal.of(problem, tol).is_exact)
-    return penalty.l2 > 0 and isinstance(first_plan(shape, False).method, DualAscent)
+    return isinstance(first_plan(shape, False).method, DualAscent)
 
 
 def _by_class(flows: Flows, targets: Targets) -> list[tuple[Indices, Floats]]:
@@ -53,14 +55,10 @@ def find_head_starts(
 ) -> Callable[[int], HeadStart] | None:
     """One for each task's number, if these are classes whose fits would start with dual ascent."""
     block, n_all, loss = design.data.whole, design.data.n_rows, tasks[0].loss
-    is_worth_it = len(tasks) >= (3 if loss.softness else tuning.LEAST_SHARED_HINGES)
-    if not (loss.one_sided and is_worth_it and design.data.in_memory):
+    least = tuning.LEAST_SHARED_SQUARES if loss.softness else tuning.LEAST_SHARED_HINGES
+    if not (loss.one_sided and len(tasks) >= least and design.data.in_memory) or block is None:
         return None
-    if (
-        block is None
-        or settings.tol is None
-        or not _would_ascend(design, tasks[0], penalty, settings.tol)
-    ):
+    if settings.tol is None or not _would_ascend(design, tasks[0], penalty, settings.tol):
         return None
     codes, plain = [task.codes[0] for task in tasks], design.columns.plain
     rows, used = block.rows.shifted(plain.shift), block.weighted_rows()
@@ -69,7 +67,7 @@ def find_head_starts(
     model = penalty.least_model(rows.n_columns, -1.0 * design.fit_intercept, joint.outputs)
     sums, flows = np.zeros(model.shape), Flows.none(len(used))
     weights, target = np.full(len(tasks), tuning.FIRST_JOINT_WEIGHT * n_all), 0.0
-    seed, duals = settings.seed * (settings.shuffle in ("rr", "ss")), _by_class(flows, targets)
+    seed, duals = settings.refinement_seed, _by_class(flows, targets)
     for n_sweeps in tuning.SHARED_SWEEPS:
         if (n_visits := n_all * min(n_sweeps, progress.passes_left / 2 - 1)) < n_all:
             break

@@ -94,10 +94,11 @@ def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: flo
     n_rows = sample_size(shape, dimension) if shape.is_curved else min(shape.n_rows, 2 * dimension)
     if min(n_rows, shape.n_weights - 1) > shape.max_factor_size:
         return True
-    factor = tuning.JOINT_SWITCH_FACTOR if shape.is_joint else tuning.SWITCH_FACTOR
-    newton = factor * InteriorPoint().cost(shape, n_rows)
     if shape.is_curved and Multipliers().supports(shape):
         newton = Multipliers().cost(shape, n_rows) + tuning.CURVED_GRAMS * shape.factor_cost(n_rows)
+    else:
+        factor = tuning.JOINT_SWITCH_FACTOR if shape.is_joint else tuning.SWITCH_FACTOR
+        newton = factor * InteriorPoint().cost(shape, n_rows)
     sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
     return n_swept <= n_left and newton > sweeps
 
@@ -108,10 +109,8 @@ def _starts_by_ascent(shape: Shape) -> bool:
         return is_cheaper
     # With no multipliers to do so, ascent is what brings a joint problem near the optimum.
     is_dear = InteriorPoint().cost(shape, shape.n_rows) > tuning.LEAST_JOINT_ASCENT_COST
-    fits = (
-        shape.in_memory
-        and tuning.SWEPT_ROW_BYTES * shape.n_rows <= tuning.SPARE_MEMORY * shape.memory
-    )
+    n_bytes = tuning.SWEPT_ROW_BYTES * shape.n_rows
+    fits = shape.in_memory and n_bytes <= tuning.SPARE_MEMORY * shape.memory
     return is_dear and (is_cheaper or fits or shape.n_rows <= shape.max_rows)
 
 

@@ -21,6 +21,11 @@ class Settings(NamedTuple):
     iterate: str
     seed: int
 
+    @property
+    def refinement_seed(self) -> int:
+        """An order with no randomness gives the same model for any seed."""
+        return self.seed if self.shuffle in ("rr", "ss") else 0
+
 
 class Problem(NamedTuple):
     """Minimise the mean loss plus the penalty. A model is the weights, then the intercept.

@@ -120,7 +120,7 @@ class Shape(NamedTuple):
     def prefers_rows(self, n_rows: float) -> bool:
         """Whether a joint system should have a line for each row, and not for each weight."""
         by_weights, by_rows = self._joint_factor_costs(n_rows)
-        return self.is_joint and self.is_plain and by_rows < by_weights
+        return self.is_plain and by_rows < by_weights
 
     def _gram_cost(self, n_rows: float, size: float) -> float:
         return n_rows * min(tuning.FLOP_COST * self.n_columns * size, self.row_size**2 / 2)

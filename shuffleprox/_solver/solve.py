@@ -89,10 +89,9 @@ def _refine(
 ) -> tuple[Certificate, bool, int | None]:
     """Refinement starts again whenever the model has outgrown the scale, or fallen back from it."""
     assert settings.tol is not None
-    seed = settings.seed if settings.shuffle in ("rr", "ss") else 0
+    kind = JointRounds if problem.task.loss.is_joint else Rounds
     for _ in range(tuning.MAX_RESCALINGS):
-        kind = JointRounds if problem.task.loss.is_joint else Rounds
-        rounds = kind(problem, duals, settings.tol, seed, progress)
+        rounds = kind(problem, duals, settings.tol, settings.refinement_seed, progress)
         result, converged = refine(rounds, model)
         scale = problem.scale_for(result.model, result.objective)
         if scale == problem.scale or progress.passes_left < 2:

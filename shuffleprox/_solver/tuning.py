@@ -211,6 +211,7 @@ BALANCED_FLOWS = 1e-14  # of their sum, is rounding error
 # Sharing passes between the problems on one X
 SHARED_SWEEPS = (3.0, 12.0, 36.0)  # between them, the proximal weights follow the dual values
 LEAST_SHARED_HINGES = 32  # fewer are as quick alone, where each keeps to its own few rows
+LEAST_SHARED_SQUARES = 3  # as a curved loss keeps most rows in every class's sweeps
 SHARED_FACTOR = 0.6  # of the goal, so that most classes meet their own
 SHARED_WEIGHT_PER_MASS = 0.05  # below WEIGHT_PER_MASS, as no scan corrects it
 MOST_SHARING = 32  # problems, beside whose work a read then costs little

@@ -40,7 +40,7 @@ def ascend(method: DualAscent, sub: Subproblem, progress: Progress) -> tuple[Out
             rows = replace(frame, shift=rows.shift).take(rows, position)
             position = np.arange(len(position))
     status, flows = sweep(rows, position, targets, before, None, penalty, job, progress, n_all)
-    weight = np.ones(len(position)) if targets.weight is None else targets.weight
+    weight = targets.weights
     if job.has_intercept:
         outside = job.dual_sum[-1] - _inflow(before, targets.y, n_classes)
         _balance(flows, targets.y, weight, outside * (not sub.is_whole))

@@ -61,19 +61,18 @@ def _scan(
     evidence, lead, top, violated = scan_jointly(block.rows, task, state.labels, *options)
     state.flows = Flows.subgradients(state.labels, top) if flows is None else flows
     state.residual, state.dual = np.where(top == state.labels.y, lead, -lead), state.flows.totals()
-    state.top, state.violated, n_missed = top, violated, 0
+    state.top, state.violated = top, violated
     if not scan.keeps_pins:
         state.pins = np.empty(0, np.int64)
-    if update is not None:
-        n_missed = evidence.n_violators - int(np.count_nonzero(violated[update[0]]))
-    if update is not None and scan.pin_share:
-        most = (
-            int(min(scan.pin_share * len(top), len(top) * task.loss.n_outputs)) + tuning.SPARE_PINS
-        )
+    if update is None:
+        return evidence, 0
+    if scan.pin_share:
+        most = int(min(scan.pin_share, task.loss.n_outputs) * len(top)) + tuning.SPARE_PINS
         lessons = _lessons(state, *update, scan.resolution)[:most]
         pins = np.union1d(state.pins, lessons)
         state.pins = pins if len(pins) <= most else np.unique(lessons)
-    return evidence, min(n_missed, _most_pins(0 if update is None else len(update[0])))
+    n_missed = evidence.n_violators - int(np.count_nonzero(violated[update[0]]))
+    return evidence, min(n_missed, _most_pins(len(update[0])))
 
 
 def _most_pins(n_drawn: int) -> int:

@@ -82,29 +82,27 @@ def choose_members(sub: Subproblem) -> Members:
     terms[:] = 0.0
     np.add.at(terms, (flows.row, flows.rival), flows.mass)
     terms[everyone, working.targets.y] = -flows.totals()
-    y, weight = np.where(output == working.targets.y[row], 1.0, -1.0), working.targets.weight
-    members = working._replace(
-        chosen=working.chosen[row],
-        probability=None if working.probability is None else working.probability[row],
-        targets=Targets(HINGE, y, None if weight is None else weight[row]),
-        dual=terms[row, output],
-        residual=residual,
-        position=working.position[row],
-    )
+    members, y = _take(working, row), np.where(output == working.targets.y[row], 1.0, -1.0)
+    targets = Targets(HINGE, y, members.targets.weight)
+    members = members._replace(targets=targets, dual=terms[row, output], residual=residual)
     return Members(row, output, spans, members, is_complete)
 
 
-def of_class(sub: Subproblem, members: Members, k: int) -> Subproblem:
-    working, span = members.working, members.spans[k]
+def _take(working: WorkingSet, at: Indices | slice) -> WorkingSet:
+    """Those rows, but for their dual values, which may be flows."""
     probability, (loss, y, weight) = working.probability, working.targets
-    working = working._replace(
-        chosen=working.chosen[span],
-        probability=None if probability is None else probability[span],
-        targets=Targets(loss, y[span], None if weight is None else weight[span]),
-        dual=working.dual[span],
-        residual=working.residual[span],
-        position=working.position[span],
+    return working._replace(
+        chosen=working.chosen[at],
+        probability=None if probability is None else probability[at],
+        targets=Targets(loss, y[at], None if weight is None else weight[at]),
+        residual=working.residual[at],
+        position=working.position[at],
     )
+
+
+def of_class(sub: Subproblem, members: Members, k: int) -> Subproblem:
+    span = members.spans[k]
+    working = _take(members.working, span)._replace(dual=members.working.dual[span])
     return sub._replace(centre=_of_class(sub.centre, k), working=working)
 
 

@@ -28,10 +28,7 @@ def _term_sizes(system: JointSystem, model: Floats, own: Indices) -> Floats:
         working.source.multiply_precisely(model[None, :, k], working.position[span])
         for k, span in enumerate(system.members.spans)
     ]
-    scores, sizes = (
-        np.hstack([each[0] for each in found])[0],
-        np.hstack([each[1] for each in found])[0],
-    )
+    scores, sizes = np.concatenate(found, axis=-1)[:, 0]
     return np.abs(scores - scores[own] + 1) + 4 * ROUNDOFF * (sizes + sizes[own] + 1)
 
 
@@ -64,11 +61,10 @@ def repair(
     evidence = compensated(problem, trial.evidence)
     sums = evidence.sums.reshape(_core.N_SUM_LINES, *model.shape).transpose(2, 0, 1).copy()
     slopes = _opposed(np.array(list(map(penalty_slope, parts, model[:-1].T, sums))))
-    best, absorbed, sent = trial, np.zeros(system.size), np.zeros(len(dual))
-    spent = np.zeros(len(dual))
-    is_spent = np.ones(1, bool)
+    best, absorbed, diagonal = trial, np.zeros(system.size), np.concatenate(diagonals)
+    (sent, spent), has_new_room = np.zeros((2, len(dual))), True
     for _ in range(tuning.MAX_REPAIRS):
-        if is_spent.any() and not system.factor(room, np.concatenate(diagonals)):
+        if has_new_room and not system.factor(room, diagonal):
             break
         residual = [
             part.subproblem.coordinates.gradient((lines[HIGH] + slope) + lines[LOW])
@@ -80,9 +76,10 @@ def repair(
         if not np.isfinite(change).all():
             break
         # A flow that cannot give what is asked of it is not asked again.
-        is_spent = (change < -tuning.MOST_TAKEN * (mass + sent)) & members.is_rival
-        room[: len(dual)][is_spent] = tuning.LEAST_VARIANCE
-        change = np.clip(change, -tuning.MOST_TAKEN * (mass + sent), weight[row]) * members.is_rival
+        least = -tuning.MOST_TAKEN * (mass + sent)
+        is_drained = (change < least) & members.is_rival
+        room[: len(dual)][is_drained], has_new_room = tuning.LEAST_VARIANCE, bool(is_drained.any())
+        change = np.clip(change, least, weight[row]) * members.is_rival
         _send(system, change, own, sums)
         sent, spent = sent + change, spent + np.abs(change)
         # A row may send more than its weight, if all the flows then shrink a little.
