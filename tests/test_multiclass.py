@@ -47,6 +47,27 @@ def test_hard_columns(loss, seed):
     assert objective - case.optimum(whiten=True) <= model.dual_gap_[0] <= 1e-4 * objective
 
 
+@pytest.mark.parametrize("fill", [-999_999_999, 1e11])
+@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine])
+def test_fill_values_in_every_class(load, fill):
+    """Clarabel fails past 1e5, but from there on a larger fill value hardly moves the optimum."""
+    X, y = load(return_X_y=True)
+    is_missing = np.random.default_rng(1).random(X.shape) < 0.03
+    milder = Case(np.where(is_missing, np.sign(fill) * 1e5, X), y, "crammer_singer", 1 / len(y))
+    case = milder.but(X=np.where(is_missing, fill, X))
+    model = case.fit()
+    objective = case.objective(model.coef_, model.intercept_, exactly=True)
+    assert objective == pytest.approx(milder.optimum(), rel=5e-3)
+    assert model.dual_gap_[0] <= 1e-4 * objective
+
+
+@pytest.mark.parametrize("C", [1e6, 1e11])
+def test_l1_with_one_separable_class_and_a_huge_C(C):
+    X, y = datasets.load_iris(return_X_y=True)
+    case = Case(X, y, "crammer_singer", 1 / (C * len(y)), 1.0)
+    assert_certified(case, case.fit())
+
+
 @pytest.mark.parametrize("fields", OPTIONS)
 @pytest.mark.parametrize("loss", LOSSES)
 def test_working_sets(loss, fields):
@@ -219,7 +240,7 @@ def test_memory_is_a_few_tables_if_the_rivals_are_all_alike():
     assert peak < 8 * 10_000 * 250 * 4
 
 
-@pytest.mark.parametrize(("dtype", "order"), itertools.product(["float32", "int16"], "CF"))
+@pytest.mark.parametrize(("dtype", "order"), list(itertools.product(["float32", "int16"], "CF")))
 def test_any_array_gives_the_same_joint_model(dtype, order):
     X, y = datasets.load_digits(n_class=4, return_X_y=True)
     expected, model = (ShuffleSVC().fit(each, y) for each in (X, X.astype(dtype, order=order)))

@@ -102,14 +102,14 @@ class Piecewise(NamedTuple):
                 np.maximum(own, np.abs(cells).max(axis=1), out=own)
         return self.subproblem.problem.unit * spans
 
-    def penalty_matrix(self, scaling: Floats, factor: float) -> Floats:
-        """The Gram matrix of the kinks' lines with those scalings, plus the squares' so often."""
+    def penalty_root(self, scaling: Floats, factor: float) -> Floats:
+        """Lines whose Gram matrix weighs the kinks' by `scaling`, and the squares' by `factor`."""
         size = len(self.gradient)
-        matrix = np.zeros((size, size))
+        roots = [np.empty((0, size))]
         for lines, weight in ((self.lines, scaling), (self.squares, factor)):
             if lines is not None:
-                matrix += (lines.matrix(size).T * weight) @ lines.matrix(size)
-        return matrix
+                roots.append((lines.matrix(size).T * np.sqrt(weight)).T)
+        return np.vstack(roots)
 
     def lift(self, moves: Floats) -> Floats:
         return self.subproblem.coordinates.lift(moves, self.subproblem.problem.n_columns)

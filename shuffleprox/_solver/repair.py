@@ -57,7 +57,8 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
             diagonal += np.bincount(piecewise.lines.column, room[count:], size)
     else:
         system = ColumnSystem(*arguments)
-        system.dense = piecewise.penalty_matrix(room[count:], unit)
+        root = piecewise.penalty_root(room[count:], unit)
+        system.dense = root.T @ root
     give, collinear = np.zeros(size), sub.coordinates.collinear
     if len(collinear):  # these take up what no dual values can balance
         give[collinear] = tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]

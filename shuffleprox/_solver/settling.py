@@ -141,17 +141,20 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
     # Among several classes, one can leave its huge cells clear if the others have none.
     is_joint = problem.task.loss.is_joint
     opposed = np.sort(squares, axis=0)[:-1].sum(axis=0) if is_joint else squares.min(axis=0)
-    tame = np.full(problem.n_columns, np.inf)
-    opposed += _ridge(problem)
-    tame[suspects] = np.maximum(opposed / problem.n_rows, spread**2)
-    if columns is not None:
-        n_combinations = len(coordinates.variance) - len(columns)
-        tame = np.append(tame[columns], np.full(n_combinations, np.inf))
-    is_wild = coordinates.variance > tuning.MOST_CONTRAST * tame
+    tame, most = np.full((2, problem.n_columns + len(coordinates.variance)), np.inf)
+    ridge = _ridge(problem) / problem.n_rows
+    tame[suspects] = np.maximum(opposed / problem.n_rows + ridge, spread**2)
+    if is_joint:  # no cell resists a move that the classes which tie in its row all share
+        most[suspects] = tuning.MOST_CONTRAST * np.maximum(ridge, spread**2)
+    places = np.arange(len(coordinates.variance))
+    if columns is not None:  # the combinations follow them
+        places = np.append(columns, problem.n_columns + places[len(columns) :])
+    is_wild = coordinates.variance > tuning.MOST_CONTRAST * tame[places]
+    variance = np.where(is_wild, tame[places], np.minimum(coordinates.variance, most[places]))
     if not is_wild.any():
-        return coordinates
-    variance, wild = np.where(is_wild, tame, coordinates.variance), np.flatnonzero(is_wild)
-    needs_precision = coordinates.needs_precision or not problem.task.loss.is_joint
+        return replace(coordinates, variance=variance)
+    needs_precision = coordinates.needs_precision or not is_joint
+    wild = np.flatnonzero(is_wild)
     return replace(coordinates, variance=variance, wild=wild, needs_precision=needs_precision)
 
 

@@ -188,6 +188,7 @@ CLASS_STEP_COST = 1e4  # and what each class adds to that
 CLASS_COST = 1e5  # the same, if each class has a factorisation of its own
 JOINT_SWITCH_FACTOR = 3.6  # as SWITCH_FACTOR, with about twice the steps
 COMMON_RIDGE = 1e-19  # keeps what rounding adds to all the classes' scores under a thousand units
+MOST_QR = 2**31  # lines times columns squared, which take about a fifth of a second
 MOST_TAKEN = 0.9  # of a flow by one repair, which must leave it positive
 # Its dual ascent
 LEAST_JOINT_ASCENT_COST = 6e6  # Python's share of its rounds

@@ -4,18 +4,20 @@ A move holds each class's coordinates and intercept, and then the rows' threshol
 intercept stays still, as raising all of them and the thresholds alike would change nothing.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
 from shuffleprox._solver.joint.members import Members
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.systems import RowSystem, check_factor_size, invert
+from shuffleprox._solver.systems import Inverse, RowSystem, check_factor_size, invert
 from shuffleprox._typing import Array, Floats, Indices
 
 
@@ -69,10 +71,10 @@ class JointSystem:
     def factor(self, scaling: Any, diagonal: Any) -> bool:
         """`scaling` has the members' and then the kinks'."""
         scaling, self.diagonal = np.array(scaling), np.array(diagonal)[: self.size]
-        self.scaling, self.dense = scaling[: len(self.row)], []
+        self.scaling, self.roots = scaling[: len(self.row)], []
         for part, block, kinks in zip(self.parts, self.blocks, self.kinks, strict=True):
             if part.subproblem.coordinates.combinations is not None:
-                self.dense.append(part.penalty_matrix(scaling[kinks], 1.0))
+                self.roots.append(part.penalty_root(scaling[kinks], 1.0))
             elif part.lines is not None:
                 size = len(part.gradient)
                 self.diagonal[block] += np.bincount(part.lines.column, scaling[kinks], size)
@@ -88,8 +90,8 @@ class JointSystem:
     def penalty_product(self, move: Floats) -> Floats:
         """With all of the matrix that does not come from the members."""
         product = self.diagonal * move[: self.size]
-        for matrix, block in zip(self.dense, self.blocks, strict=False):
-            product[block] += matrix @ move[block]
+        for root, block in zip(self.roots, self.blocks, strict=False):
+            product[block] += root @ move[block] @ root
         return product
 
 
@@ -114,7 +116,10 @@ class WeightSystem(JointSystem):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         check_factor_size(self.size)
-        self.is_centred = self.parts[0].subproblem.problem.penalty.is_smooth
+        sub = self.parts[0].subproblem
+        self.is_centred = sub.problem.penalty.is_smooth
+        # A large shared move would cost the scores their digits.
+        self.common_ridge = tuning.COMMON_RIDGE * (not self.is_centred) * self.parts[0].damping
         # Each member pairs with those that follow it in its row.
         order, n_classes = np.argsort(self.row, kind="stable"), len(self.parts)
         n_later = np.cumsum(np.bincount(self.row))[self.row[order]] - np.arange(len(order)) - 1
@@ -129,18 +134,23 @@ class WeightSystem(JointSystem):
         position = self.position[self.row[self.first]]
         one, other = np.divmod(key[start[:-1]], n_classes)
         self.pairs = ClassPairs(n_classes, one, other, start, position)
+        is_precise = not sub.centre.evidence.depth
+        self.takes_roots = is_precise and (len(key) + self.size) * self.size**2 <= tuning.MOST_QR
 
     def _invert(self) -> Any:
         self.share = self.scaling / self._by_row(self.scaling)[self.row]
-        matrix = np.zeros((self.size, self.size))
         weight = self.scaling[self.first] * self.share[self.second]
+        return (self._by_qr if self.takes_roots else self._by_cholesky)(weight)
+
+    def _by_cholesky(self, weight: Floats) -> Inverse | None:
+        matrix = np.zeros((self.size, self.size))
         _core.pair_gram(self.parts[0].rows, self.pairs, weight, matrix)
         common = self.blocks[self.largest]
         matrix[common] = matrix[:, common] = 0.0
-        if not self.is_centred:  # a large shared move would cost the scores their digits
-            matrix[common, common] = np.diag(tuning.COMMON_RIDGE * self.parts[0].damping)
+        matrix[common, common] = np.diag(self.common_ridge)
         for k, block in enumerate(self.blocks):
-            penalty = np.diag(self.diagonal[block]) + (self.dense[k] if self.dense else 0.0)
+            penalty = np.diag(self.diagonal[block])
+            penalty += self.roots[k].T @ self.roots[k] if self.roots else 0.0
             matrix[common, common] += penalty
             if block is not common:
                 matrix[block, block] += penalty
@@ -148,6 +158,38 @@ class WeightSystem(JointSystem):
         matrix[self.held] = matrix[:, self.held] = 0.0
         matrix[self.held, self.held] = 1.0
         return invert(matrix)
+
+    def _by_qr(self, weight: Floats) -> Inverse:
+        """The same from the matrix's square root, which keeps twice the digits.
+
+        Classes that are tied to each other far more tightly than to the rest need them.
+        """
+        triangle = np.eye(self.size)[self.held]
+        for lines in chain([self._penalty_roots()], self._pair_roots(weight)):
+            lines[:, self.held] = 0.0
+            triangle = np.linalg.qr(np.vstack([triangle, lines]), "r")
+        return partial(cho_solve, (triangle, False), check_finite=False)
+
+    def _penalty_roots(self) -> Floats:
+        common, roots = self.blocks[self.largest], []
+        for k, block in enumerate(self.blocks):
+            diagonal = self.diagonal[block] + self.common_ridge * (block is common)
+            root = np.diag(np.sqrt(diagonal))
+            root = np.vstack([root, self.roots[k]]) if self.roots else root
+            roots.append(np.zeros((len(root), self.size)))
+            roots[-1][:, block] = roots[-1][:, common] = root
+        return np.vstack(roots)
+
+    def _pair_roots(self, weight: Floats) -> Iterator[Floats]:
+        output, count = self.members.output, len(weight)
+        for some in np.array_split(np.arange(count), count * self.size // tuning.CHUNK_ENTRIES + 1):
+            rows = self.parts[0].rows.take(self.pairs.row[some]).dense()
+            rows = np.c_[rows, np.ones(len(some))] * np.sqrt(weight[some, None])
+            lines, each = np.zeros((len(some), len(self.parts), rows.shape[1])), some - some[0]
+            lines[each, output[self.first[some]]] = rows
+            lines[each, output[self.second[some]]] = -rows
+            lines[:, self.largest] = 0.0
+            yield lines.reshape(len(some), self.size)
 
     def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
         move, push = np.array(right), np.asarray(push)
