@@ -174,6 +174,8 @@ def test_noise_gives_a_constant_and_a_warning_whose_remedy_works(shares):
     assert not model.coef_.any()
     assert model.objective_[0] == pytest.approx(min(1, 2 * np.mean(y != 1)))
     assert (model.predict(X) == np.argmax(shares)).all()
+    with pytest.warns(UserWarning, match="Use loss='squared_hinge', a larger C"):
+        ShuffleSVC(class_weight="balanced").fit(X, y)
     with warnings.catch_warnings(action="error"):
         assert ShuffleSVC(loss="squared_hinge").fit(X, y).coef_.all()
 

@@ -148,9 +148,16 @@ class Training:
         if self.classes is not None and len(solutions) > 1:
             tied = self.classes[self.layout.solved][[each.is_tied for each in solutions]].tolist()
             which = f" for {tied} against the rest"
+        settings, given = (
+            {"loss": "squared_hinge", "class_weight": "balanced"},
+            vars(self.estimator),
+        )
+        remedies = [
+            f"{name}={value!r}, " for name, value in settings.items() if given[name] != value
+        ]
         warnings.warn(
             f"Most rows tie at the margin{which}, so their scores rank nothing. "
-            "Use loss='squared_hinge', class_weight='balanced', a larger C, or better features.",
+            f"Use {''.join(remedies)}a larger C, or better features.",
             UserWarning,
             stacklevel=2,
         )
