@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse as sp
 from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_certified, make_case
+from oracles import Case, assert_certified, make_case
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 from shuffleprox._data.distributed import DaskDataset
@@ -120,6 +120,19 @@ def test_the_other_hinges(loss, l1_ratio, budget, monkeypatch):
     case = sorted_case(loss, 30_000, l1_ratio=l1_ratio, weight=np.arange(30_000.0) % 3)
     model = case.fit(da.from_array(case.X, ((7000, 0, 1, 22_999), -1)))
     assert_certified(case, model, case.fit().objective_[0], slack=1e-9)
+
+
+@pytest.mark.parametrize("signal", [0.0, 0.3, 0.45])
+def test_more_rows_tie_between_classes_than_can_be_drawn(signal, monkeypatch):
+    monkeypatch.setattr(DaskDataset, "copy_budget", 2e6)
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(30_000, 4)), np.arange(30_000.0) % 3
+    scores = signal * X @ rng.normal(size=(4, 5)) + np.linspace(0, 4 * signal, 5)
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    case = Case(X, y, "crammer_singer", 1 / len(y), weight=weight)
+    model = case.fit(da.from_array(X, (10_000, -1)))
+    assert_certified(case, model, case.fit().objective_[0], slack=1e-9)
+    assert model.n_iter_ < 40
 
 
 @pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 3}], ids=["certified", "alone"])

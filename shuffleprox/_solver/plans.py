@@ -21,6 +21,9 @@ class Plan(NamedTuple):
     is_sampled: bool = False  # whether the rows drawn stand for those left out
     pins: bool = True  # whether the violators are drawn too
     proximal_weight: float = 0.0
+    # Where too many rows tie to draw them all, a joint round is one step of the method of
+    # multipliers: a term must lead by this much to take all of its row's weight at once.
+    softness: float = 0.0
     effort: float = 1.0  # multiplies the size of a sampled working set
     tries_multipliers: bool = True
     resettles: bool = False  # whether to find the coordinates anew, from the rows drawn
@@ -92,6 +95,8 @@ def exact_plan(plan: Plan, shape: Shape, size: float) -> Plan:
 def sampled_plan(plan: Plan, shape: Shape, is_warm: bool) -> Plan:
     size = sample_size(shape, plan.dimension, plan.effort)
     plan = plan._replace(method=InteriorPoint(), size=size, is_sampled=True, pins=False)
+    if shape.is_joint and size < shape.n_rows:
+        plan = plan._replace(softness=tuning.SOFT_SHARE * size / shape.n_rows)
     if not (plan.tries_multipliers and Multipliers().supports(shape)):
         return plan._replace(is_sampled=size < shape.n_rows)
     # As many more steps as cost the same as finishing by interior points.

@@ -162,15 +162,19 @@ def _after_joint(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Pl
         if is_near and accepted and not plan.n_idle:
             return exact_plan(plan, shape, _joint_size(shape, plan.dimension))
         return plan._replace(pins=True)
+    error = report.row_gap / max(report.objective, tuning.LEAST_SIZE) if accepted else math.inf
+    narrower = plan._replace(softness=min(plan.softness, tuning.SOFT_ERRORS * error))
     if plan.is_sampled:
         gain = report.best_objective - report.objective
         is_spent = accepted and gain < tuning.SAMPLED_GAIN * report.objective
-        if is_spent or plan.n_idle > tuning.MAX_IDLE_SAMPLED:
-            return exact_plan(plan, shape, plan.size)
+        # Among many ties, the flows go on moving long after the objective has stopped.
+        is_spent &= tuning.PER_OVERSHOOT * report.overshoot < report.n_drawn
+        if is_spent or plan.n_idle > tuning.MAX_IDLE_PINS:
+            return exact_plan(narrower, shape, plan.size)
         return plan
     is_far = report.n_missed > tuning.FEW_MISSED * report.n_drawn
     grows = plan.n_idle > tuning.MAX_IDLE_PINS or (is_far and not accepted)
-    return exact_plan(plan, shape, plan.size * (tuning.JOINT_GROWTH if grows else 1))
+    return exact_plan(narrower, shape, plan.size * (tuning.JOINT_GROWTH if grows else 1))
 
 
 def _after_curved(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan:

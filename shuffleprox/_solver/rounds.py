@@ -84,10 +84,8 @@ class Rounds:
             self.coordinates = on_support(problem, working, self.coordinates.leeway)
         coordinates = self._screen(plan, centre, len(working.chosen))
         options = (smoothing, plan.proximal_weight, self._resolution, self.seed)
-        breadth = tuning.BREADTH**plan.n_idle
-        return Subproblem(
-            problem, coordinates, self.goal, centre, working, *options, breadth, ranking.resolution
-        )
+        widths = (tuning.BREADTH**plan.n_idle, ranking.resolution, plan.softness)
+        return Subproblem(problem, coordinates, self.goal, centre, working, *options, *widths)
 
     def _ranking(self, plan: Plan, centre: Certificate, tied: float) -> Ranking:
         return Ranking(self.problem.unit, tied, plan.pins)
@@ -123,11 +121,11 @@ class Rounds:
         can_finish, keeps_pins = plan.can_finish(self.shape), plan.pins and bool(outcome.repair)
         if (leeway := self.coordinates.leeway) is not None and can_finish:
             self._is_precise |= plain_share(self.problem, centre.evidence, leeway) > goal.tol
-        # A curved loss's dual values all move with the model, and no draw smooths flows.
+        # A curved loss's dual values all move with the model, and so do a sample's soft flows.
         resets = sub.is_sampled and (self.shape.is_joint or self.shape.is_curved)
         resolution = self._resolution_after(plan, centre)
         pin_share = self.shape.max_rows / n_all if keeps_pins else 0.0
-        scan = Scan(outcome.model, resolution, resets, keeps_pins, pin_share)
+        scan = Scan(outcome.model, resolution, resets, keeps_pins, pin_share, plan.softness)
         trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1

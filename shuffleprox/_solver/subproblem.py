@@ -79,6 +79,7 @@ class Subproblem(NamedTuple):
     seed: int
     breadth: float = 1.0  # widens a method's own choice of columns or classes
     tied_width: float = 0.0  # within which the rows were drawn as tied
+    softness: float = 0.0  # see Plan
 
     @property
     def is_whole(self) -> bool:

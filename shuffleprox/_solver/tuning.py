@@ -179,8 +179,10 @@ TIED_VIOLATIONS = 10  # times the usual violation: nearer terms may be tied at t
 SPARE_PINS = 100  # as many violators are worth a place in any working set
 FAINT_FLOW = 1e-4  # of its row's flows, is what the barrier leaves on a term that holds nothing
 FEW_MISSED = 0.1  # of the rows drawn: pins alone will mend so few
-MAX_IDLE_PINS = 4  # rounds, after which the working set grows as well
+MAX_IDLE_PINS = 4  # rounds, after which the working set grows as well, or sampling ends
 SAMPLED_GAIN = 1e-4  # of the objective: after a sample that gains less, few rows change sides
+SOFT_SHARE = 0.1  # of the share of rows drawn, as a softness: the rows within it then fit
+SOFT_ERRORS = 30  # times the terms' usual error, as a softness, moves tied flows only a little
 JOINT_GROWTH = 1.5  # the pins add as much again
 # Its interior points
 JOINT_STEP_COST = 6e4  # Python's share of a step

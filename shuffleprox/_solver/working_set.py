@@ -46,6 +46,7 @@ class Scan(NamedTuple):
     takes_subgradients: bool = False  # but for any rows that are given dual values
     keeps_pins: bool = False  # otherwise only this scan's violators are pinned
     pin_share: float = 0.0  # of the rows, that a joint problem may pin for what this model shows
+    softness: float = 0.0  # see Plan; flows then take such a step in place of their subgradients
 
 
 class WorkingSet(NamedTuple):

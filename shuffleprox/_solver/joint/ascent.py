@@ -14,7 +14,7 @@ from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import AscentJob, DualAscent, find_stretch, model_out
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.joint.flows import Flows
-from shuffleprox._solver.joint.models import centred
+from shuffleprox._solver.joint.models import centred, find_terms
 from shuffleprox._solver.newton import typical_size
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
@@ -162,11 +162,7 @@ def _balance(flows: Flows, labels: Array, weight: Floats, outside: Floats) -> No
 def _margins(rows: Rows, chosen: Indices, labels: Array, model: Floats) -> Floats:
     """How far each row's own score exceeds the best of the others."""
     margins = np.empty(len(chosen))
-    size = tuning.CHUNK_ENTRIES // max(model.shape[1], rows.n_entries // rows.n_rows) + 1
-    for start in range(0, len(chosen), size):
-        part = slice(start, start + size)
-        scores = rows.multiply(model, chosen[part])
-        own = np.arange(len(scores)), labels[part]
-        margins[part], scores[own] = scores[own], -np.inf
-        margins[part] -= scores.max(axis=1)
+    for some, terms in find_terms(rows, chosen, labels, model):
+        terms[np.arange(len(terms)), labels[some]] = -np.inf
+        margins[some] = -terms.max(axis=1)
     return margins

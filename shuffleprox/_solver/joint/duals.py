@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from shuffleprox._problem import HINGE, Targets, Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import Evidence, class_doubts, scan_jointly
 from shuffleprox._solver.joint.flows import Flows
+from shuffleprox._solver.joint.models import find_terms
 from shuffleprox._solver.newton import typical_size
 from shuffleprox._solver.working_set import (
     Duals,
@@ -57,9 +59,14 @@ def _scan(
     flows = None
     if not scan.takes_subgradients:
         flows = state.flows[:] if update is None else state.flows.replaced(*update)
-    options = (scan.model, is_precise, flows, scan.resolution)
-    evidence, lead, top, violated = scan_jointly(block.rows, task, state.labels, *options)
-    state.flows = Flows.subgradients(state.labels, top) if flows is None else flows
+    scan_with = partial(scan_jointly, block.rows, task, state.labels, scan.model, is_precise)
+    evidence, lead, top, violated = scan_with(flows, scan.resolution)
+    if flows is None:
+        flows = Flows.subgradients(state.labels, top)
+        if len(tied := np.flatnonzero((lead < 2 * scan.softness) & (state.labels.weights > 0))):
+            flows = flows.replaced(tied, _stepped(block.rows, tied, state, scan))
+            evidence, lead, top, violated = scan_with(flows, scan.resolution)
+    state.flows = flows
     state.residual, state.dual = np.where(top == state.labels.y, lead, -lead), state.flows.totals()
     state.top, state.violated = top, violated
     if not scan.keeps_pins:
@@ -73,6 +80,26 @@ def _scan(
         state.pins = pins if len(pins) <= most else np.unique(lessons)
     n_missed = evidence.n_violators - int(np.count_nonzero(violated[update[0]]))
     return evidence, min(n_missed, _most_pins(len(update[0])))
+
+
+def _stepped(rows: Rows, chosen: Indices, state: JointState, scan: Scan) -> Flows:
+    """Each row's shares of its weight, plus its terms over the softness, projected on the simplex.
+
+    A lead of twice the softness makes that the row's subgradient.
+    """
+    parts, before = [], state.flows[chosen]
+    labels, weights = state.labels.y[chosen], state.labels.weights[chosen]
+    for some, terms in find_terms(rows, chosen, labels, scan.model):
+        old, weight, own = before[some], weights[some], (np.arange(len(terms)), labels[some])
+        shares = terms / scan.softness
+        np.add.at(shares, (old.row, old.rival), old.mass / weight[old.row])
+        shares[own] += 1 - old.totals() / weight
+        totals = np.cumsum(-np.sort(-shares, axis=1), axis=1)
+        shares -= ((totals - 1) / np.arange(1, shares.shape[1] + 1)).max(axis=1)[:, None]
+        shares[own] = 0.0
+        row, rival = np.nonzero(shares > 0)
+        parts.append(Flows.of(len(shares), row, rival, weight[row] * shares[row, rival]))
+    return Flows.stack(parts)
 
 
 def _most_pins(n_drawn: int) -> int:

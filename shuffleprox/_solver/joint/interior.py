@@ -26,6 +26,11 @@ def solve(method: InteriorPoint, sub: Subproblem, shape: Shape, progress: Progre
     parts = _parts(sub, members, by_rows)
     system = (ThresholdSystem if by_rows else WeightSystem)(members, parts, progress)
     whole = _side_by_side(sub._replace(working=members.working), system)
+    if sub.softness and not sub.is_whole:
+        softness, copies = np.zeros(len(whole.offset)), whole.copies
+        softness[: whole.n_own] = sub.softness / members.working.targets.weights
+        softness[: whole.n_own] /= 1.0 if copies is None else copies
+        whole = whole._replace(softness=softness, centre=whole.dual.copy())
     factor, max_steps, is_sharp = method.limits(sub, whole.lines is not None)
     guess = system.pieces([guess_residuals(part) for part in parts])
     whole, job = make_job(whole, guess, parts[0].dual_room(), system)

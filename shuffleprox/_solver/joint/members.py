@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shuffleprox._data.rows import Rows
 from shuffleprox._problem import HINGE, Targets
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import Certificate, class_doubts
 from shuffleprox._solver.joint.flows import Flows
+from shuffleprox._solver.joint.models import find_terms
 from shuffleprox._solver.subproblem import Subproblem
 from shuffleprox._solver.working_set import WorkingSet
 from shuffleprox._typing import Array, Floats, Indices
@@ -41,20 +41,12 @@ class Members(NamedTuple):
 
 def _terms(sub: Subproblem) -> Floats:
     """Each row's u_k, less the largest."""
-    working, model = sub.working, sub.centre.model
-    if sub.centre.evidence.depth:
-        parts = np.array_split(working.position, _n_chunks(working.source, len(working.position)))
-        terms = np.vstack([working.source.multiply(model, part) for part in parts])
-    else:
-        terms = working.source.multiply_precisely(model.T, working.position)[0].T.copy()
-    own = np.arange(len(terms)), working.targets.y
-    terms -= terms[own][:, None]
-    terms[own] = -1.0
+    working, is_precise = sub.working, not sub.centre.evidence.depth
+    found = find_terms(
+        working.source, working.position, working.targets.y, sub.centre.model, is_precise
+    )
+    terms = np.vstack([terms for _, terms in found])
     return terms - terms.max(axis=1)[:, None]
-
-
-def _n_chunks(rows: Rows, count: int) -> int:
-    return min(count * rows.n_entries // rows.n_rows // tuning.CHUNK_ENTRIES + 1, count)
 
 
 def choose_members(sub: Subproblem) -> Members:

@@ -28,6 +28,7 @@ class JointRounds(Rounds):
         if isinstance(plan.method, InteriorPoint):
             error = evidence.gap / max(evidence.mass, evidence.gap, tuning.LEAST_SIZE)
             tied = max(tied, tuning.TIED_VIOLATIONS * error)
+        tied = max(tied, 2 * plan.softness * plan.is_sampled)
         return Ranking(
             1.0, tied, plan.pins, max(plan.size, self.shape.max_rows) / self.shape.n_rows
         )
