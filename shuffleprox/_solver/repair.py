@@ -127,6 +127,8 @@ def repair(
         result = certify(problem, model, repaired, sub.coordinates.leeway, 1 - 1.01 * excess)
         if sub.goal.shortfall(result) < sub.goal.shortfall(best):
             best = result._replace(evidence=trial.evidence)
-        if sub.goal.is_met(best):
+        # The rows' gap only grows from here, and after a sample another round can follow.
+        is_hopeless = sub.is_sampled and gap > problem.n_rows * sub.goal.gap(trial.objective)
+        if sub.goal.is_met(best) or is_hopeless:
             break
     return best
