@@ -48,7 +48,7 @@ class InteriorPoint(NamedTuple):
         if not (sub.is_sampled or sub.is_whole):
             # Rows left out that tie with those drawn share their errors.
             factor *= len(sub.working.chosen) / sub.problem.design.data.n_weighted
-            max_steps = tuning.MAX_PARTIAL_STEPS
+            max_steps = max_steps if sub.softness else tuning.MAX_PARTIAL_STEPS
         # A curved loss can end on a sample, and comes here only when precision is the point.
         is_curved = sub.problem.task.loss.softness > 0
         is_sharp = is_curved or (not sub.is_sampled and (sub.goal.is_exact or has_kinks))

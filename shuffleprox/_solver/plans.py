@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     is_sampled: bool = False  # whether the rows drawn stand for those left out
     pins: bool = True  # whether the violators are drawn too
     proximal_weight: float = 0.0
+    least_weight: float = math.inf  # the least proximal weight so far, but for 0
     # Where too many rows tie to draw them all, a joint round is one step of the method of
     # multipliers: a term must lead by this much to take all of its row's weight at once.
     softness: float = 0.0

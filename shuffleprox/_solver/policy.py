@@ -128,12 +128,8 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     was_final = was_whole and not (plan.is_sampled or report.is_screened)
     if plan.n_idle > (tuning.MAX_IDLE_SOLVES if was_final else tuning.MAX_IDLE_ROUNDS):
         return None
-    weight = plan.proximal_weight / tuning.PROXIMAL_GROWTH
-    weight *= weight >= tuning.FIRST_PROXIMAL_WEIGHT
-    if not (accepted or was_whole) and plan.size >= shape.max_rows:
-        # Where no more rows fit, only a shorter step can keep a rejected one from recurring.
-        weight = max(tuning.PROXIMAL_GROWTH * plan.proximal_weight, tuning.FIRST_PROXIMAL_WEIGHT)
-    plan = plan._replace(proximal_weight=weight, resettles=_was_blind(plan, report, shape))
+    plan = _reweighted(plan, shape, not (accepted or was_whole) and plan.size >= shape.max_rows)
+    plan = plan._replace(resettles=_was_blind(plan, report, shape))
     if was_final:
         assert isinstance(plan.method, InteriorPoint)
         return plan._replace(method=InteriorPoint(plan.method.factor * tuning.INTERIOR_FACTOR))
@@ -149,6 +145,23 @@ def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     if _exact_is_better(plan, shape, size + report.n_violators, has_tried_sampling):
         return exact_plan(plan, shape, size)
     return sampled_plan(plan._replace(effort=tuning.GROWTH * plan.effort), shape, True)
+
+
+def _reweighted(plan: Plan, shape: Shape, was_too_far: bool) -> Plan:
+    """Where no more rows fit, only a shorter step can keep a rejected one from recurring.
+
+    A curved loss's sample may lack only a little curvature, so each relapse gets a lighter weight.
+    """
+    if was_too_far and plan.proximal_weight == 0:
+        lighter = plan.least_weight / (tuning.PROXIMAL_GROWTH if shape.is_curved else 1)
+        weight = min(lighter, tuning.FIRST_PROXIMAL_WEIGHT)
+        return plan._replace(proximal_weight=weight, least_weight=weight)
+    if was_too_far:
+        return plan._replace(proximal_weight=tuning.PROXIMAL_GROWTH * plan.proximal_weight)
+    is_last = plan.proximal_weight < 2 * plan.least_weight
+    return plan._replace(
+        proximal_weight=0.0 if is_last else plan.proximal_weight / tuning.PROXIMAL_GROWTH
+    )
 
 
 def _has_levelled(report: Report) -> bool:

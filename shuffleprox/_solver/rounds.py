@@ -140,7 +140,7 @@ class Rounds:
                 return self.certify(plan, sub, outcome, best)
         self.progress.report("refine", trial.model, trial.objective, trial.bound)
         is_final = not (outcome.is_flat and n_missed == 0 and self._finds_twins())
-        noise = tuning.GRANULES * ROUNDOFF * centre.objective + sub.smoothing
+        noise = tuning.GRANULES * ROUNDOFF * centre.objective + max(sub.smoothing, plan.softness)
         return trial, Report(
             status=outcome.status,
             n_drawn=len(sub.working.chosen),

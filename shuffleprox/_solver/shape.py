@@ -45,11 +45,11 @@ class Shape(NamedTuple):
         n_pieces = tuning.USUAL_MEMBERS if problem.task.loss.is_joint else 1
         overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else n_pieces)
         budget = data.copy_budget
-        least_rows = tuning.LEAST_ROWS * data.n_columns
-        # Each class of a joint model needs as many, and gets them as far as memory allows.
-        wanted = least_rows * problem.task.loss.n_outputs * (row_bytes + overhead)
-        allowed = max(budget, min(wanted, tuning.SPARE_MEMORY * total_memory()))
-        max_rows = max(allowed / (row_bytes + overhead), least_rows)
+        max_rows = max(budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns)
+        if problem.task.loss.is_joint:
+            wanted = tuning.JOINT_ROWS * data.n_columns * problem.task.loss.n_outputs
+            allowed = tuning.SPARE_MEMORY * total_memory() / (row_bytes + overhead)
+            max_rows = max(max_rows, min(wanted, allowed))
         is_in_place = data.in_memory and not coordinates.needs_copy
         shape = cls(
             n_rows=data.n_weighted,

@@ -170,6 +170,7 @@ SEPARABLE_MASS = 0.2  # dual values that fill less of their intervals suggest se
 MOST_STRETCH = 2  # a model that needs more is too far off to gain
 
 # The multi-class hinge: its working sets
+JOINT_ROWS = 16  # a weight, as memory allows: with fewer, most rounds are rejected
 USUAL_MEMBERS = 3  # of a row: its own class, and a rival or two
 MEMBERS_PER_ROW = 0.3  # are added to those that a row must have, from the nearest on
 SPARE_MEMBERS = 1000  # cost less than another round would

@@ -203,6 +203,7 @@ class WeightSystem(JointSystem):
         lines[self.largest] = 0.0 if self.is_centred else lines.sum(axis=0)
         weights[self.held] = 0.0
         weights[:] = self.inverse(weights)
+        weights[self.held] = 0.0  # QR leaves rounding errors there
         common, lines[self.largest] = lines[self.largest].copy(), 0.0
         scores = self._scores(weights)
         lines += common
