@@ -61,10 +61,21 @@ def test_fill_values_in_every_class(load, fill):
     assert model.dual_gap_[0] <= 1e-4 * objective
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_fill_values_do_not_leave_a_constant(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 12))
+    y, is_missing = (X @ rng.normal(size=(12, 3))).argmax(axis=1), rng.random(X.shape) < 0.001
+    model = ShuffleSVC().fit(np.where(is_missing, 999_999_999, X), y)
+    milder = Case(np.where(is_missing, 1e4, X), y, "crammer_singer", 1 / len(y))
+    assert model.objective_[0] == pytest.approx(milder.optimum(), rel=5e-3)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("C", [1e6, 1e11])
-def test_l1_with_one_separable_class_and_a_huge_C(C):
+def test_l1_with_one_separable_class_and_a_huge_C(C, fit_intercept):
     X, y = datasets.load_iris(return_X_y=True)
-    case = Case(X, y, "crammer_singer", 1 / (C * len(y)), 1.0)
+    case = Case(X, y, "crammer_singer", 1 / (C * len(y)), 1.0, fit_intercept=fit_intercept)
     assert_certified(case, case.fit())
 
 

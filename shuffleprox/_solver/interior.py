@@ -48,7 +48,8 @@ class InteriorPoint(NamedTuple):
         if not (sub.is_sampled or sub.is_whole):
             # Rows left out that tie with those drawn share their errors.
             factor *= len(sub.working.chosen) / sub.problem.design.data.n_weighted
-            max_steps = max_steps if sub.softness else tuning.MAX_PARTIAL_STEPS
+            if not sub.problem.task.loss.is_joint:  # whose many ties take more steps with any rows
+                max_steps = tuning.MAX_PARTIAL_STEPS
         # A curved loss can end on a sample, and comes here only when precision is the point.
         is_curved = sub.problem.task.loss.softness > 0
         is_sharp = is_curved or (not sub.is_sampled and (sub.goal.is_exact or has_kinks))
@@ -92,6 +93,8 @@ def make_job(
     gap = sub.centre.bound * (sub.centre.share < 1) * sub.problem.n_rows
     barrier = typical_size(piecewise.offset[:count], 0.5, ranges)
     barrier = max(barrier, min(gap / size, unit), tuning.LEAST_BARRIER * unit)
+    if sub.problem.task.loss.is_joint and sub.centre.share >= 1:
+        barrier = max(barrier, tuning.UNPROVED_BARRIER)
     # Unweighted barrier terms would make extreme quantiles and uneven weights crawl.
     weights, loss = np.ones((2, size)), sub.working.targets.loss.usual
     weights[:, :count] = np.sqrt([[-loss.low], [loss.high]])

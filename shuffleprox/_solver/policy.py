@@ -126,6 +126,8 @@ def _is_warming(report: Report) -> bool:
 def _after_newton(plan: Plan, report: Report, shape: Shape, accepted: bool) -> Plan | None:
     was_whole = report.n_drawn >= shape.n_rows
     was_final = was_whole and not (plan.is_sampled or report.is_screened)
+    if was_final and plan.method == InteriorPoint():  # earlier rounds idled for want of rows
+        plan = plan._replace(n_idle=min(plan.n_idle, tuning.MAX_IDLE_SOLVES))
     if plan.n_idle > (tuning.MAX_IDLE_SOLVES if was_final else tuning.MAX_IDLE_ROUNDS):
         return None
     plan = _reweighted(plan, shape, not (accepted or was_whole) and plan.size >= shape.max_rows)

@@ -5,6 +5,7 @@ Each solves, with A = [X, 1],
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,16 +46,29 @@ def make_system(
     return (RowSystem if is_wide else ColumnSystem)(*arguments)
 
 
-def invert(matrix: Floats) -> Inverse | None:
+@dataclass(frozen=True)
+class Triangle:
+    """A Cholesky factor. Calling it applies the inverse of its matrix."""
+
+    upper: Array
+
+    def __call__(self, right: Floats) -> Floats:
+        return cho_solve((self.upper, False), right, check_finite=False)
+
+    def least_pivot(self) -> float:
+        """As a share of its diagonal entry in the matrix."""
+        return float((self.upper.diagonal() ** 2 / (self.upper**2).sum(axis=0)).min())
+
+
+def invert(matrix: Floats) -> Triangle | None:
     """Of a symmetric matrix, from its lower triangle. One singular to rounding gets a ridge."""
     diagonal = matrix.diagonal().copy()
     for ridge in tuning.RIDGES:
         np.fill_diagonal(matrix, (1 + ridge) * diagonal)
         try:
-            factor = np.linalg.cholesky(matrix)  # unlike SciPy's, it releases the GIL
+            return Triangle(np.linalg.cholesky(matrix).T)  # unlike SciPy's, it releases the GIL
         except np.linalg.LinAlgError:
             continue
-        return lambda right: cho_solve((factor.T, False), right, check_finite=False)
     return None
 
 

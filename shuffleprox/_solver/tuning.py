@@ -186,6 +186,7 @@ SOFT_SHARE = 0.1  # of the share of rows drawn, as a softness: the rows within i
 SOFT_ERRORS = 30  # times the terms' usual error, as a softness, moves tied flows only a little
 JOINT_GROWTH = 1.5  # the pins add as much again
 # Its interior points
+UNPROVED_BARRIER = 0.3  # of the margin: rows all tie at a constant, however far off it is
 JOINT_STEP_COST = 6e4  # Python's share of a step
 CLASS_STEP_COST = 1e4  # and what each class adds to that
 CLASS_COST = 1e5  # the same, if each class has a factorisation of its own

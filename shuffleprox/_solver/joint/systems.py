@@ -5,24 +5,27 @@ intercept stays still, as raising all of them and the thresholds alike would cha
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
 from shuffleprox._solver.joint.members import Members
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.systems import Inverse, RowSystem, check_factor_size, invert
+from shuffleprox._solver.systems import RowSystem, Triangle, check_factor_size, invert
 from shuffleprox._typing import Array, Floats, Indices
 
 
 def spans_of(lengths: Sequence[int], first: int = 0) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=first))]
+
+
+def _triangle(lines: Floats) -> Floats:
+    """With the same Gram matrix."""
+    return np.asarray(np.linalg.qr(lines, "r"))
 
 
 class JointSystem:
@@ -134,15 +137,19 @@ class WeightSystem(JointSystem):
         position = self.position[self.row[self.first]]
         one, other = np.divmod(key[start[:-1]], n_classes)
         self.pairs = ClassPairs(n_classes, one, other, start, position)
+        n_lines = np.minimum(np.diff(start), self.size // n_classes).sum() + 2 * self.size
         is_precise = not sub.centre.evidence.depth
-        self.takes_roots = is_precise and (len(key) + self.size) * self.size**2 <= tuning.MOST_QR
+        self.affords_qr = is_precise and n_lines * self.size**2 <= tuning.MOST_QR
 
     def _invert(self) -> Any:
         self.share = self.scaling / self._by_row(self.scaling)[self.row]
         weight = self.scaling[self.first] * self.share[self.second]
-        return (self._by_qr if self.takes_roots else self._by_cholesky)(weight)
+        factor = self._by_cholesky(weight)
+        if self.affords_qr and (factor is None or factor.least_pivot() < 1 / tuning.MOST_CONTRAST):
+            return self._by_qr(weight)
+        return factor
 
-    def _by_cholesky(self, weight: Floats) -> Inverse | None:
+    def _by_cholesky(self, weight: Floats) -> Triangle | None:
         matrix = np.zeros((self.size, self.size))
         _core.pair_gram(self.parts[0].rows, self.pairs, weight, matrix)
         common = self.blocks[self.largest]
@@ -159,16 +166,14 @@ class WeightSystem(JointSystem):
         matrix[self.held, self.held] = 1.0
         return invert(matrix)
 
-    def _by_qr(self, weight: Floats) -> Inverse:
+    def _by_qr(self, weight: Floats) -> Triangle:
         """The same from the matrix's square root, which keeps twice the digits.
 
         Classes that are tied to each other far more tightly than to the rest need them.
         """
-        triangle = np.eye(self.size)[self.held]
-        for lines in chain([self._penalty_roots()], self._pair_roots(weight)):
-            lines[:, self.held] = 0.0
-            triangle = np.linalg.qr(np.vstack([triangle, lines]), "r")
-        return partial(cho_solve, (triangle, False), check_finite=False)
+        lines = np.vstack([*self._pair_roots(weight), self._penalty_roots()])
+        lines[:, self.held] = 0.0
+        return Triangle(_triangle(np.vstack([lines, np.eye(self.size)[self.held]])))
 
     def _penalty_roots(self) -> Floats:
         common, roots = self.blocks[self.largest], []
@@ -181,15 +186,17 @@ class WeightSystem(JointSystem):
         return np.vstack(roots)
 
     def _pair_roots(self, weight: Floats) -> Iterator[Floats]:
-        output, count = self.members.output, len(weight)
-        for some in np.array_split(np.arange(count), count * self.size // tuning.CHUNK_ENTRIES + 1):
-            rows = self.parts[0].rows.take(self.pairs.row[some]).dense()
-            rows = np.c_[rows, np.ones(len(some))] * np.sqrt(weight[some, None])
-            lines, each = np.zeros((len(some), len(self.parts), rows.shape[1])), some - some[0]
-            lines[each, output[self.first[some]]] = rows
-            lines[each, output[self.second[some]]] = -rows
-            lines[:, self.largest] = 0.0
-            yield lines.reshape(len(some), self.size)
+        pairs, source = self.pairs, self.parts[0].rows
+        for first, second, ends in zip(
+            pairs.first, pairs.second, pairwise(pairs.start), strict=True
+        ):
+            span = slice(*ends)
+            rows = np.c_[source.take(pairs.row[span]).dense(), np.ones(ends[1] - ends[0])]
+            root = _triangle(rows * np.sqrt(weight[span, None]))
+            lines = np.zeros((len(root), self.size))
+            lines[:, self.blocks[first]], lines[:, self.blocks[second]] = root, -root
+            lines[:, self.blocks[self.largest]] = 0.0
+            yield lines
 
     def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
         move, push = np.array(right), np.asarray(push)
