@@ -135,6 +135,20 @@ def test_more_rows_tie_between_classes_than_can_be_drawn(signal, monkeypatch):
     assert model.n_iter_ < 40
 
 
+@pytest.mark.parametrize("seed", [5, 16, 24])
+def test_a_sample_that_lacks_a_rare_dummy_s_curvature(seed, monkeypatch):
+    monkeypatch.setattr(DaskDataset, "copy_budget", 1e6)
+    rng = np.random.default_rng(seed)
+    shares = np.geomspace(1, 1e-3, 12)
+    X = np.c_[
+        np.eye(12)[rng.choice(12, 30_000, p=shares / shares.sum())], rng.normal(size=(30_000, 5))
+    ]
+    y = np.where((X @ rng.normal(size=(17, 10))).argmax(axis=1) == 0, 1.0, -1.0)
+    case = Case(X, y, "squared_hinge", 1e-3 / len(y), 1.0, fit_intercept=False)
+    model = case.fit(da.from_array(X, (10_000, -1)))
+    assert_certified(case, model, case.fit().objective_[0], slack=1e-9)
+
+
 @pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 3}], ids=["certified", "alone"])
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_classes_against_the_rest_share_their_reads(loss, options):

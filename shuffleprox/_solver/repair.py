@@ -40,7 +40,8 @@ def find_room(piecewise: Piecewise) -> tuple[Floats, Floats]:
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
         room[count:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0
     least = ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
-    return room, unit * piecewise.curvature + least
+    # The proximal term is no part of the problem, so it can absorb nothing.
+    return room, unit * (piecewise.curvature - sub.proximal_weight * piecewise.damping) + least
 
 
 def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats, Floats] | None:
