@@ -27,7 +27,7 @@ TWO_CLASSES = ["a9a, raw", "credit_default, std", "htru2, std"]
 TWO_CLASSES += ["reuters, tfidf", "sentence_polarity, tfidf"]
 ACCURACY = 1e-4
 TOLERANCES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-PATIENCE = 30  # times our own time, after which LIBLINEAR is stopped
+PATIENCE = 30  # LIBLINEAR is stopped after this many seconds, or times our own time if that is more
 QUICK_SECONDS = 2.0  # a call that is quicker is raced, and a slower one is timed once
 
 
@@ -55,7 +55,7 @@ def against_liblinear(data: Data, loss: str, variants: list[dict]) -> tuple[floa
     wide = sp.hstack([X, ones], "csr") if sp.issparse(X) else np.c_[X, ones]
     twin = ShuffleSVC(loss=loss, fit_intercept=False).fit(wide, y)
     enough = (1 + ACCURACY) * twin.objective_.sum()  # which favours the peer by the twin's gap
-    best, limit = None, PATIENCE * seconds
+    best, limit = None, PATIENCE * max(seconds, 1)
     for options in variants:
         for tol in TOLERANCES:
             peer = partial(LinearSVC(tol=tol, max_iter=10**6, random_state=0, **options).fit, X, y)
@@ -74,7 +74,7 @@ def equal_accuracy(problems: Iterator[Data], loss: str, variants: list[dict]) ->
     ratios = []
     for data in problems:
         ours, theirs = against_liblinear(data, loss, variants)
-        ratios.append(theirs / ours if theirs else PATIENCE)
+        ratios.append((theirs or PATIENCE * max(ours, 1)) / ours)
         row(short(data.name), ms(ours), ms(theirs), "over " * (not theirs) + times(ratios[-1]))
     summarise(ratios)
 
