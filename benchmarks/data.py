@@ -71,6 +71,47 @@ def short_texts(n_classes: int, n: int = 40_000, d: int = 30_000) -> tuple[Any, 
     return tfidf(X, y)
 
 
+def panel(*codes: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
+    """Three columns, and then each category's dummies but for its first."""
+    rng, n = np.random.default_rng(0), len(codes[0])
+    codes = tuple(np.unique(each, return_inverse=True)[1] for each in codes)
+    X, effect = rng.normal(size=(n, 3)), sum(rng.normal(size=n)[each] for each in codes)
+    X[:, 0] += effect / 2
+    dummies = [sp.csr_array((np.ones(n), each, np.arange(n + 1)))[:, 1:] for each in codes]
+    return sp.hstack([sp.csr_array(X), *dummies], "csr"), X.sum(1) + effect + rng.standard_t(4, n)
+
+
+def balanced(n_units: int, n_periods: int, n_effects: int = 1) -> tuple[sp.csr_array, np.ndarray]:
+    return panel(*np.divmod(np.arange(n_units * n_periods), n_periods)[:n_effects])
+
+
+def crossed(n: int, *levels: int, skew: float = 1) -> tuple[sp.csr_array, np.ndarray]:
+    rng = np.random.default_rng(1)
+    return panel(*((size * rng.random(n) ** skew).astype(int) for size in levels))
+
+
+def workers(n_workers: int, n_firms: int, n_years: int) -> tuple[sp.csr_array, np.ndarray]:
+    """Each year a tenth of them move."""
+    rng, rows = np.random.default_rng(1), np.arange(n_workers * n_years)
+    worker, year = np.divmod(rows, n_years)
+    hired = np.maximum.accumulate(rows * ((year == 0) | (rng.random(len(rows)) < 0.1)))
+    return panel(worker, (n_firms * rng.random(len(rows)) ** 2).astype(int)[hired], year)
+
+
+PANELS: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
+    "100 units x 10": lambda: balanced(100, 10),
+    "400 units x 9": lambda: balanced(400, 9),
+    "2,000 units x 10": lambda: balanced(2000, 10),
+    "100,000 units x 5": lambda: balanced(100_000, 5),
+    "400 units x 10, and periods": lambda: balanced(400, 10, 2),
+    "500 units x 200, and periods": lambda: balanced(500, 200, 2),
+    "2,000 and 2,000 levels, 50,000 rows": lambda: crossed(50_000, 2000, 2000),
+    "9,000 and 9,000 levels, 100,000 rows": lambda: crossed(100_000, 9000, 9000),
+    "1,000 levels three times, 30,000 rows": lambda: crossed(30_000, 1000, 1000, 1000),
+    "5,000, 500 and 50 uneven levels, 50,000 rows": lambda: crossed(50_000, 5000, 500, 50, skew=3),
+    "10,000 workers, 1,000 firms, 10 years": lambda: workers(10_000, 1000, 10),
+}
+
 GENERATED: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
     "generated 50,000 x 20": lambda: classes(50_000, 20),
     "generated 20,000 x 100": lambda: classes(20_000, 100),

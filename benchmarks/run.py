@@ -13,6 +13,7 @@ import beyond_memory
 import classes
 import features
 import headline
+import quantiles
 import scaling
 from data import Library
 
@@ -36,8 +37,14 @@ SECTIONS = {
     "hashed": scaling.hashed,
     "growth": scaling.growth,
 }
-# These write files of many gigabytes or start a cluster, so they run only when named.
-ON_REQUEST = {"mapped": beyond_memory.mapped, "dask": beyond_memory.cluster}
+# These write files of many gigabytes, start a cluster or need R, so they run only when named.
+ON_REQUEST = {
+    "mapped": beyond_memory.mapped,
+    "dask": beyond_memory.cluster,
+    "grids": quantiles.grids,
+    "bootstrap": quantiles.bootstrap,
+    "effects": quantiles.effects,
+}
 
 
 def main() -> None:

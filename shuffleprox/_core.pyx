@@ -300,14 +300,14 @@ def row_norms(rows, metric, out):
         kernels.row_norms(matrix, weights, to)
 
 
-def gram(rows, chosen, weight, out):
+def gram(rows, chosen, weight, out, double sign=1):
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef const Index* index = as_index(chosen)
     cdef Index count = matrix.n_rows if chosen is None else len(chosen)
     cdef const double* weights = reading(weight, count)
     cdef double* to = writing(out, (matrix.n_columns + 1) * (matrix.n_columns + 1))
     with nogil:
-        kernels.gram(matrix, index, count, weights, 1, lapack, to)
+        kernels.gram(matrix, index, count, weights, sign, lapack, to)
 
 
 def permute(order, uint64_t seed):
@@ -623,6 +623,33 @@ cdef cpp.Lines as_lines(lines) except *:
         as_index(lines.column),
         reading(lines.value, len(lines.column)),
     )
+
+
+cdef cpp.Holders as_holders(holders) except *:
+    return cpp.Holders(as_index(holders.start), as_index(holders.line), as_index(holders.position))
+
+
+def eliminate(rows, factor, row_holders, line_holders, weight, diagonal, ridge):
+    cdef cpp.EliminationJob job = cpp.EliminationJob(
+        len(diagonal),
+        as_lines(rows),
+        as_lines(factor),
+        as_holders(row_holders),
+        as_holders(line_holders),
+        reading(weight, len(rows.start) - 1),
+        reading(diagonal, len(factor.start) - 1),
+        ridge,
+        writing(factor.value, len(factor.column)),
+    )
+    with nogil:
+        kernels.eliminate(job)
+
+
+def substitute(factor, bint is_backward, x):
+    cdef cpp.Lines lines = as_lines(factor)
+    cdef double* values = writing(x, lines.count)
+    with nogil:
+        kernels.substitute(lines, is_backward, values)
 
 
 cdef cpp.Piecewise as_piecewise(problem, target) except *:

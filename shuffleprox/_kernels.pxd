@@ -154,6 +154,20 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const Index* index
         const double* value
 
+    struct Holders:
+        const Index* start
+        const Index* line
+        const Index* position
+
+    struct EliminationJob:
+        Index size
+        Lines rows, factor
+        Holders row_holders, line_holders
+        const double* weight
+        const double* diagonal
+        double ridge
+        double* values
+
     struct Piecewise:
         Index n_rows
         const Index* row
@@ -225,5 +239,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void pair_gram(const Matrix&, const ClassPairs&, const Lapack&, double*) except +
         int ascend_jointly(const Matrix&, const JointPieces&, const Penalty&, const Lapack&,
                            const Host&, AscentJob&) except +
+        void eliminate(const EliminationJob&) except +
+        void substitute(const Lines&, bool, double*)
 
     const Kernels* supported_kernels(int)

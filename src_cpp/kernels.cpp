@@ -5,6 +5,7 @@
 #include "certificate.hpp"
 #include "convert.hpp"
 #include "draw.hpp"
+#include "elimination.hpp"
 #include "hash.hpp"
 #include "interior.hpp"
 #include "joint_ascent.hpp"
@@ -44,6 +45,8 @@ constinit const Kernels SHUFFLEPROX_TABLE = {
     .scan_jointly = scan_jointly,
     .pair_gram = pair_gram,
     .ascend_jointly = ascend_jointly,
+    .eliminate = eliminate,
+    .substitute = substitute,
 };
 
 }  // namespace shuffleprox

@@ -227,6 +227,21 @@ struct Lines {
     const double* value;
 };
 
+// For each column, the lines that hold it and where its entry is among all of theirs.
+struct Holders {
+    const Index *start, *line, *position;
+};
+
+// Columns are numbered in the order of elimination, and increase along each line.
+struct EliminationJob {
+    Index size;
+    Lines rows, factor;                 // each line of the factor starts with its own column
+    Holders row_holders, line_holders;  // the second leaves out that line
+    const double *weight, *diagonal;
+    double ridge;    // times its entry in the matrix is added to each pivot
+    double* values;  // the factor's
+};
+
 // The problem of piecewise.hpp. Its pieces are n_rows rows of the matrix, and then `kinks`.
 struct Piecewise {
     Index n_rows;
@@ -310,6 +325,8 @@ struct Kernels {
     void (*pair_gram)(const Matrix&, const ClassPairs&, const Lapack&, double* out);
     Status (*ascend_jointly)(const Matrix&, const JointPieces&, const Penalty&, const Lapack&,
                              const Host&, AscentJob&);
+    void (*eliminate)(const EliminationJob&);
+    void (*substitute)(const Lines& factor, bool is_backward, double* x);
 };
 
 // The kernel tables that this processor can run, slowest first; null past the last.

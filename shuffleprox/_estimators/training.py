@@ -19,12 +19,12 @@ from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import make_bounds, make_settings
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
+from shuffleprox._solver.cholesky import check_factor_size
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.head_start import find_head_starts
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.sharing import SharedPasses, n_sharing
 from shuffleprox._solver.solve import Solution, make_design, solve_path
-from shuffleprox._solver.systems import check_factor_size
 from shuffleprox._typing import Floats
 
 if TYPE_CHECKING:

@@ -26,6 +26,8 @@ def canonical(
     least, most = result.evidence.least_shift, result.evidence.most_shift
     slack = 2 * (summation_error(problem) * result.objective + result.rounding)
     is_wide = coordinates.rank is None and data.n_columns >= data.n_weighted and data.in_memory
+    if coordinates.is_absorbed:  # whose exact finish has made the choice, if it could factor
+        is_wide = data.in_memory and not (goal.is_exact and coordinates.rank is not None)
     majority = problem.task.positive_share - 0.5
     if problem.task.loss.is_joint:
         if result.objective + slack >= goal.baseline:

@@ -31,10 +31,15 @@ class Coordinates:
     rank: int | None = None
     needs_precision: bool = False
     basis: Basis | None = None  # if there is no penalty, or there are combinations
+    has_effects: bool = False  # see effects.py
 
     @property
     def needs_copy(self) -> bool:
         return self.columns is not None
+
+    @property
+    def is_absorbed(self) -> bool:
+        return self.has_effects and self.penalty.is_absent
 
     @property
     def collinear(self) -> Indices:

@@ -27,9 +27,10 @@ class Goal(NamedTuple):
     is_exact: bool  # whether the model must be the solution itself, and not only as good
 
     @classmethod
-    def of(cls, problem: Problem, tol: float) -> "Goal":
+    def of(cls, problem: Problem, tol: float, is_absorbed: bool = False) -> "Goal":
+        """`is_absorbed` says that fixed effects make up nearly all of the columns."""
         centre, spread, unit, *_ = problem.scale
-        is_narrow = problem.n_columns <= tuning.MAX_EXACT_COLUMNS
+        is_narrow = is_absorbed or problem.n_columns <= tuning.MAX_EXACT_COLUMNS
         return cls(
             max(tol, 2 * summation_error(problem)),
             tuning.OBJECTIVE_FLOOR * spread * problem.task.loss.least_slope,

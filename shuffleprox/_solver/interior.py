@@ -6,13 +6,14 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
+from shuffleprox._solver.face import least_on_face
 from shuffleprox._solver.newton import conclude, run, smoothed_kinks, typical_size
 from shuffleprox._solver.piecewise import Piecewise, make_piecewise
 from shuffleprox._solver.polish import polish
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
-from shuffleprox._solver.systems import ColumnSystem, make_system
+from shuffleprox._solver.systems import ColumnSystem
 from shuffleprox._typing import Array, Floats
 
 
@@ -61,6 +62,7 @@ class InteriorPoint(NamedTuple):
         piecewise = make_piecewise(sub)
         factor, max_steps, is_sharp = self.limits(sub, piecewise.kinks is not None)
         guess, system = guess_residuals(piecewise), _system(piecewise, progress)
+        piecewise = piecewise._replace(system=system)
         piecewise, job = make_job(piecewise, guess, piecewise.dual_room(), system)
         status, move = run(_core.interior, piecewise, job, factor, max_steps, progress)
         if not is_sharp or status not in (Status.SOLVED, Status.STALLED):
@@ -68,17 +70,18 @@ class InteriorPoint(NamedTuple):
         is_flat = False
         # Curvature leaves the model as precise as the gap.
         is_linear = piecewise.softness is None and not piecewise.curvature.any()
-        if is_linear and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
+        if is_linear and sub.coordinates.is_absorbed:
+            move = least_on_face(piecewise, system or piecewise.make_system(progress), move, job)
+        elif is_linear and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
             move, is_flat = polish(piecewise, move, job.is_active)
         outcome = conclude(piecewise, status, move, job.is_active[piecewise.n_own :])
         return outcome._replace(is_flat=is_flat)
 
 
 def _system(piecewise: Piecewise, progress: Progress) -> ColumnSystem | None:
-    rows, coordinates = piecewise.rows, piecewise.subproblem.coordinates
-    if rows.n_columns <= tuning.NARROW_COLUMNS or coordinates.combinations is not None:
+    if piecewise.rows.n_columns <= tuning.NARROW_COLUMNS or piecewise.has_dense_penalty:
         return None
-    system = make_system(rows, piecewise.row, piecewise.has_intercept, progress)
+    system = piecewise.make_system(progress)
     return None if type(system) is ColumnSystem else system
 
 

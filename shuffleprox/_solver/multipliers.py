@@ -33,7 +33,7 @@ class Multipliers(NamedTuple):
     def supports(self, shape: Shape) -> bool:
         most = tuning.MAX_SPARSE_MULTIPLIER_COLUMNS if shape.is_sparse else tuning.MAX_RANK_COLUMNS
         has_oblique_bounds = shape.has_bounds and not shape.is_plain
-        is_unfit = shape.is_wild or has_oblique_bounds or shape.is_joint
+        is_unfit = shape.is_wild or has_oblique_bounds or shape.is_joint or shape.has_effects
         return shape.n_columns <= most and not is_unfit
 
     def cost(self, shape: Shape, n_rows: float) -> float:

@@ -6,32 +6,16 @@ import numpy as np
 
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
+from shuffleprox._solver.absorbed import whole_system
 from shuffleprox._solver.certificate import ROUNDOFF
+from shuffleprox._solver.cholesky import can_factor, check_factor_size
+from shuffleprox._solver.elimination import Lines
+from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounding import mend_rounding
+from shuffleprox._solver.sparse_system import SparseSystem
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
+from shuffleprox._solver.systems import ColumnSystem, RowSystem
 from shuffleprox._typing import Array, Floats, Indices
-
-
-class Lines(NamedTuple):
-    """Some weights as functions of the coordinates: a small CSR matrix."""
-
-    start: Indices
-    column: Indices
-    value: Floats
-
-    @classmethod
-    def of(cls, matrix: Floats) -> "Lines":
-        line, column = np.nonzero(matrix)
-        start = np.searchsorted(line, np.arange(len(matrix) + 1))
-        return cls(start, np.ascontiguousarray(column), matrix[line, column])
-
-    def multiply(self, vector: Floats) -> Floats:
-        return np.add.reduceat(self.value * vector[self.column], self.start[:-1])
-
-    def matrix(self, size: int) -> Floats:
-        out = np.zeros((len(self.start) - 1, size))
-        out[np.repeat(np.arange(len(out)), np.diff(self.start)), self.column] = self.value
-        return out
 
 
 class Kinks(NamedTuple):
@@ -66,6 +50,7 @@ class Piecewise(NamedTuple):
     damping: Floats
     has_intercept: bool
     objective: float
+    system: ColumnSystem | None = None  # if a method has made one, which `repair` can use again
 
     @property
     def n_own(self) -> int:
@@ -74,6 +59,35 @@ class Piecewise(NamedTuple):
     def apply(self, move: Floats) -> Floats:
         shift = self.rows.multiply(move, self.row)
         return shift if self.lines is None else np.concatenate([shift, self.lines.multiply(move)])
+
+    @property
+    def has_dense_penalty(self) -> bool:
+        """Whether it adds more than a diagonal to the systems."""
+        coordinates = self.subproblem.coordinates
+        return coordinates.combinations is not None and not coordinates.penalty.is_absent
+
+    def make_system(self, progress: Progress) -> ColumnSystem:
+        """The quickest for this shape."""
+        rows, coordinates = self.rows, self.subproblem.coordinates
+        n_rows, n_columns = self.n_own, rows.n_columns
+        arguments = (rows, self.row, self.has_intercept, progress)
+        sub = self.subproblem
+        is_whole = sub.is_whole and n_rows == len(sub.working.chosen) and not coordinates.needs_copy
+        if is_whole and coordinates.basis is not None and coordinates.basis.absorbed is not None:
+            return whole_system(sub.problem.design, progress)
+        if rows.is_sparse and n_columns > tuning.NARROW_COLUMNS and not self.has_dense_penalty:
+            is_vast = n_rows > n_columns > tuning.DEAR_FACTOR_SIZE
+            if coordinates.has_effects or is_vast or not can_factor(min(n_rows, n_columns)):
+                return SparseSystem(*arguments)
+            if n_rows > n_columns:
+                system = SparseSystem(*arguments)
+                if system.elimination.n_tail <= n_columns / 2:
+                    return system
+        check_factor_size(min(n_rows, n_columns))
+        is_wide = n_columns > max(tuning.WIDE_RATIO * n_rows, tuning.NARROW_COLUMNS)
+        is_wide |= rows.is_sparse and n_columns > tuning.DEAR_FACTOR_SIZE
+        is_plain = coordinates.combinations is None
+        return (RowSystem if is_wide and is_plain else ColumnSystem)(*arguments)
 
     def scale(self) -> Floats:
         """Of each coordinate's column."""

@@ -40,10 +40,22 @@ def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> tuple[Floats
     candidates = [moved]
     if len(free) and piecewise.squares is None:
         candidates.insert(0, moved + _least_norm(piecewise, moved, directions, weight == 0, spans))
+    return first_as_good(piecewise, residual, move, candidates), len(free) > 0
+
+
+def sides(piecewise: Piecewise) -> Floats:
+    """The sign that each residual must keep, by its dual value."""
+    return np.where(2 * piecewise.dual > piecewise.low + piecewise.high, 1.0, -1.0)
+
+
+def first_as_good(
+    piecewise: Piecewise, residual: Floats, move: Floats, candidates: list[Floats]
+) -> Floats:
+    sub = piecewise.subproblem
     noise = tuning.POLISH_SLACK * sub.goal.scale(sub.centre.objective) + sub.centre.granularity
     noise *= sub.problem.n_rows
     as_good = (each for each in candidates if _rise(piecewise, residual, move, each) <= noise)
-    return next(as_good, move), len(free) > 0
+    return next(as_good, move)
 
 
 def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -> float:
@@ -70,7 +82,7 @@ def _least_norm(
     position = orthogonal.T @ (root * weights)
     if (radius := float(np.linalg.norm(position))) == 0:
         return 0 * move
-    side = np.where(2 * piecewise.dual > piecewise.low + piecewise.high, 1.0, -1.0) * is_inactive
+    side = sides(piecewise) * is_inactive
     distance = np.maximum(side * (piecewise.offset + piecewise.apply(move)), 0.0)
     # Few pieces move at all, and a combination with no pattern shows which.
     probe = np.cos(np.arange(len(basis))) @ basis

@@ -14,6 +14,7 @@ from shuffleprox import _core
 from shuffleprox._data.blocks import Block
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
+from shuffleprox._solver.absorbed import Absorbed
 from shuffleprox._solver.certificate import COLLINEAR, HIGH, LOW, MAGNITUDE, ROUNDOFF
 from shuffleprox._solver.design import Design
 from shuffleprox._typing import Array, Floats, Indices
@@ -30,11 +31,18 @@ class Basis(NamedTuple):
     whitener: Floats  # vectors whose values are orthonormal, over the sample if `is_sampled`
     is_sampled: bool
     reach: Floats | None  # see Leeway; None if the Gram matrix's rounding errors leave it in doubt
+    rank: int | None
+    absorbed: Absorbed | None = None  # fixed effects, which are kept; `whitener` leaves them out
 
 
 def row_weights(block: Block) -> Floats | None:
     """The sum of s |r| is at least the root of the sum of these times r^2."""
     return None if block.weight is None else np.minimum(block.weight, 1.0) ** 2
+
+
+def _used_weights(block: Block) -> list[Floats]:
+    weight = row_weights(block)
+    return [np.ones(len(block.y)) if weight is None else weight[block.weighted_rows()]]
 
 
 def _gram(block: Block, shift: Floats | None) -> Floats:
@@ -104,16 +112,35 @@ def _tidy(vectors: Floats, size: Floats, bits: int, span: int) -> Floats:
     return np.ldexp(np.rint(mantissa * 2.0**bits), exponent - bits)
 
 
+class _Start(NamedTuple):
+    """The columns as vectors, and a pivoted factor of their Gram matrix."""
+
+    live: Indices  # the columns, with the intercept as the last
+    vectors: Floats
+    order: Indices
+    factor: Floats
+    total_weight: float
+    is_sampled: bool = False
+
+
+def _centred_columns(design: Design, live: Indices) -> Floats:
+    vectors, shift = np.zeros((len(live), design.data.n_columns + 1)), design.columns.plain.shift
+    if shift is not None:
+        vectors[:, -1] = -np.append(shift, 0.0)[live]
+    vectors[np.arange(len(live)), live] = 1.0
+    return vectors
+
+
+def _noise(design: Design) -> Floats:
+    """A column's variance counts only as far as it exceeds its rounding errors."""
+    return (4 * COLLINEAR * np.append(design.columns.size, 1.0)) ** 2 / tuning.LEAST_PIVOT
+
+
 def find_basis(design: Design, ridge: float) -> Basis:
     """Well conditioned for the columns stacked on the root of `ridge` times the identity."""
     data, sample, plain = design.data, design.sample, design.columns.plain
     live = np.flatnonzero(np.append(design.columns.varies, design.fit_intercept))
-    size = np.append(design.columns.size, 1.0)
-    ridges, vectors = np.append(np.full(data.n_columns, ridge), 0.0), np.eye(len(size))
-    if plain.shift is not None:
-        vectors[:-1, -1] = -plain.shift
-    # A column's variance counts only as far as it exceeds its rounding errors.
-    noise = (4 * COLLINEAR * size) ** 2 / tuning.LEAST_PIVOT
+    ridges, noise = np.append(np.full(data.n_columns, ridge), 0.0), _noise(design)
 
     def first_pivots(gram: Floats, variance: Floats, share: float) -> tuple[Indices, Floats]:
         scale = np.sqrt(gram[-1, -1] * (variance + noise) + share * ridges)
@@ -129,7 +156,31 @@ def find_basis(design: Design, ridge: float) -> Basis:
         if sample.rows.n_rows < data.n_weighted:
             gram = design.shared("gram", lambda: data.fold(_gram, plain.shift))
         order, factor = first_pivots(gram, gram.diagonal() / gram[-1, -1], 1.0)
-    kept, pending = np.split(live[order], [factor.shape[1]])
+    start = _Start(live, _centred_columns(design, live), order, factor, gram[-1, -1], is_sampled)
+    return _resolve(design, start, ridges, None)
+
+
+def find_absorbed_basis(design: Design, is_level: Array) -> Basis:
+    """For the other columns, as far as the fixed effects do not explain them."""
+    absorbed = Absorbed(design, is_level, np.concatenate(design.data.fold(_used_weights)))
+    live, products, total = absorbed.others, absorbed.products, absorbed.total_weight
+    explained, gram = absorbed.fit(products), products[:, live]
+    scale = np.sqrt(gram.diagonal() + total * _noise(design)[live])
+    order, factor = pivot(gram - explained @ products.T, scale, tuning.LEAST_PIVOT)
+    start = _Start(live, _centred_columns(design, live) - explained, order, factor, total)
+    basis = _resolve(design, start, np.zeros(len(is_level) + 1), absorbed)
+    n_redundant = absorbed.count_redundant()
+    rank = None if n_redundant is None else len(is_level) - len(basis.redundant) - n_redundant
+    return basis._replace(
+        kept=np.union1d(basis.kept, np.flatnonzero(is_level)), reach=None, rank=rank
+    )
+
+
+def _resolve(design: Design, start: _Start, ridges: Floats, absorbed: Absorbed | None) -> Basis:
+    """Replace each column that had no pivot by its residual, until it has one or is null."""
+    data, size = design.data, np.append(design.columns.size, 1.0)
+    live, vectors, order, factor, total_weight, is_sampled = start
+    kept, pending = np.split(order, [factor.shape[1]])
     factor, fit = factor[: len(kept)], factor[len(kept) :].T
     replaced, null, variance = pending[:0], pending[:0], np.empty(0)
 
@@ -140,23 +191,29 @@ def find_basis(design: Design, ridge: float) -> Basis:
         residuals = vectors[pending] - solve_lower(factor, fit, "T").T @ vectors[accepted]
         bits, span, least = tuning.RESIDUAL_STAGES[min(attempt, len(tuning.RESIDUAL_STAGES) - 1)]
         vectors[pending] = _tidy(residuals, size, bits, span)
-        vectors[pending, pending] = 1.0
+        vectors[pending, live[pending]] = 1.0
         measured = vectors[np.concatenate([replaced, pending])]
         typical = np.abs(vectors[pending]) @ np.append(design.typical_size, 1.0)
         with_columns, with_own, n_distinct = data.fold(
-            _measure, plain.shift, measured, len(pending), typical
+            _measure, design.columns.plain.shift, measured, len(pending), typical
         )
-        products = np.hstack([with_columns[:, kept], with_own])
+        products = np.hstack([with_columns[:, live[kept]], with_own])
         products += (vectors[pending] * ridges) @ vectors[np.concatenate([accepted, pending])].T
-        is_real = (n_distinct > 0) | (ridge > 0)
+        is_real = (n_distinct > 0) | ridges.any()
         null, pending = np.concatenate([null, pending[~is_real]]), pending[is_real]
         own = products[is_real, len(accepted) :][:, is_real]
-        fit = solve_lower(factor, products[is_real, : len(accepted)].T)
+        products, scale = products[is_real, : len(accepted)], np.sqrt(own.diagonal())
+        if absorbed is not None:
+            explained = absorbed.fit(with_columns[is_real])
+            vectors[pending] -= explained
+            products[:, : len(kept)] -= explained @ absorbed.products[kept].T
+            own = own - explained @ with_columns[is_real].T
+        fit = solve_lower(factor, products.T)
         # A residual is accepted once enough of it is more than its own error.
-        order, corner = pivot(own - fit.T @ fit, np.sqrt(own.diagonal()), least)
+        order, corner = pivot(own - fit.T @ fit, scale, least)
         count, lower = corner.shape[1], np.hstack([fit.T[order], corner])
         factor = np.vstack([np.pad(factor, ((0, 0), (0, count))), lower[:count]])
-        variance = np.concatenate([variance, own.diagonal()[order[:count]] / gram[-1, -1]])
+        variance = np.concatenate([variance, own.diagonal()[order[:count]] / total_weight])
         replaced = np.concatenate([replaced, pending[order[:count]]])
         fit, pending = lower[count:].T, pending[order[count:]]
 
@@ -164,13 +221,13 @@ def find_basis(design: Design, ridge: float) -> Basis:
     whitener = inverse @ vectors[np.concatenate([kept, replaced])]
     # The root of the diagonal of the inverse Gram matrix, doubled to cover that matrix's errors.
     reach = 2 * np.linalg.norm(whitener[:, :-1], axis=0)
-    error = ((sample.rows.n_rows if is_sampled else data.n_rows) + len(factor)) * ROUNDOFF
+    error = ((design.sample.rows.n_rows if is_sampled else data.n_rows) + len(factor)) * ROUNDOFF
     is_sure = error * len(factor) * (inverse**2 @ (factor**2).sum(axis=1)).sum() <= 0.5
     if len(pending):  # neither resolved nor null
         kept, reach, is_sure = np.concatenate([kept, pending]), reach + np.inf, True
-    redundant = np.concatenate([null, np.flatnonzero(~design.columns.varies)])
+    redundant = np.concatenate([live[null], np.flatnonzero(~design.columns.varies)])
     return Basis(
-        np.sort(kept[kept < data.n_columns]),
+        np.sort(live[kept][live[kept] < data.n_columns]),
         vectors[replaced],
         variance,
         vectors[null],
@@ -178,6 +235,8 @@ def find_basis(design: Design, ridge: float) -> Basis:
         whitener,
         is_sampled,
         reach if is_sure else None,
+        data.n_columns - len(redundant),
+        absorbed,
     )
 
 

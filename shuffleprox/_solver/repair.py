@@ -24,7 +24,7 @@ from shuffleprox._solver.certificate import (
 )
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.systems import ColumnSystem, make_system
+from shuffleprox._solver.systems import ColumnSystem
 from shuffleprox._typing import Floats
 
 
@@ -34,7 +34,8 @@ def find_room(piecewise: Piecewise) -> tuple[Floats, Floats]:
     unit, count = sub.problem.unit, len(own.y)
     low, high = piecewise.low.copy(), piecewise.high.copy()
     low[:count], high[:count] = own.low, own.high
-    room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + tuning.END_ROOM * np.abs(dual)
+    at_end = tuning.EFFECT_END_ROOM if sub.coordinates.has_effects else tuning.END_ROOM
+    room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + at_end * np.abs(dual)
     room[:count] = np.minimum(room[:count], piecewise.dual_room())
     room[count:] *= unit / piecewise.spans()[count:]
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
@@ -51,18 +52,16 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
     """
     sub, (room, diagonal) = piecewise.subproblem, find_room(piecewise)
     unit, count, size = sub.problem.unit, piecewise.n_own, len(diagonal)
-    arguments = (piecewise.rows, piecewise.row, piecewise.has_intercept, progress)
-    if sub.coordinates.combinations is None:
-        system = make_system(*arguments)
-        if piecewise.lines is not None:
-            diagonal += np.bincount(piecewise.lines.column, room[count:], size)
-    else:
-        system = ColumnSystem(*arguments)
+    system = piecewise.system or piecewise.make_system(progress)
+    if piecewise.has_dense_penalty:
         root = piecewise.penalty_root(room[count:], unit)
         system.dense = root.T @ root
+    elif piecewise.lines is not None:
+        diagonal += np.bincount(piecewise.lines.column, room[count:], size)
     give, collinear = np.zeros(size), sub.coordinates.collinear
     if len(collinear):  # these take up what no dual values can balance
-        give[collinear] = tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]
+        share = tuning.EFFECT_GIVE if sub.coordinates.has_effects else tuning.COLLINEAR_GIVE
+        give[collinear] = share * system.squares(room[:count])[collinear]
     return (system, diagonal, give) if system.factor(room[:count], diagonal + give) else None
 
 

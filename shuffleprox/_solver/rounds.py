@@ -28,7 +28,8 @@ class Rounds:
         self, problem: Problem, duals: Duals, tol: float, seed: int, progress: Progress
     ) -> None:
         self.problem, self.duals, self.seed, self.progress = problem, duals, seed, progress
-        self.coordinates, self.goal = settle_coordinates(problem), Goal.of(problem, tol)
+        self.coordinates = settle_coordinates(problem)
+        self.goal = Goal.of(problem, tol, self.coordinates.is_absorbed)
         self.shape = Shape.of(problem, self.coordinates, self.goal.is_exact)
         self._is_precise = self.coordinates.needs_precision
         duals.rank_by(self.coordinates.basis)

@@ -8,12 +8,14 @@ import numpy as np
 from shuffleprox._data.blocks import Block, LocalDataset
 from shuffleprox._problem import Task
 from shuffleprox._solver import tuning
+from shuffleprox._solver.absorbed import can_absorb
 from shuffleprox._solver.certificate import ROUNDOFF, Leeway
 from shuffleprox._solver.coordinates import Coordinates, anchored
 from shuffleprox._solver.design import Design
+from shuffleprox._solver.effects import find_levels
 from shuffleprox._solver.implied import implied_bounds
 from shuffleprox._solver.problem import Problem
-from shuffleprox._solver.rank import Basis, find_basis, solve_lower
+from shuffleprox._solver.rank import Basis, find_absorbed_basis, find_basis, solve_lower
 from shuffleprox._solver.working_set import WorkingSet
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -21,7 +23,10 @@ from shuffleprox._typing import Array, Floats, Indices
 def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coordinates:
     design, penalty = problem.design, problem.penalty
     data, plain = design.data, design.columns.plain
-    coordinates = Coordinates(penalty, plain.variance, plain.shift)
+    is_level = None if problem.task.loss.one_sided else find_levels(design)
+    coordinates = Coordinates(
+        penalty, plain.variance, plain.shift, has_effects=is_level is not None
+    )
     n_rows, n_columns = data.n_rows, data.n_columns
     ridge = _ridge(problem, most_l1_ridge)
     if ridge > n_rows * design.columns.largest_variance / tuning.MOST_CONTRAST:
@@ -39,7 +44,10 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
         leeway = Leeway(reach, is_collinear) if is_free.any() else None
         coordinates = replace(coordinates, penalty=penalty, leeway=leeway, norm=design.columns.norm)
     most = tuning.MAX_SPARSE_RANK_COLUMNS if data.is_sparse else tuning.MAX_RANK_COLUMNS
-    if n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * penalty.is_absent)):
+    if is_level is not None and penalty.is_absent and _should_absorb(design, is_level):
+        basis = design.shared("absorbed basis", lambda: find_absorbed_basis(design, is_level))
+        coordinates = _in_basis(problem, coordinates, basis, True)
+    elif n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * penalty.is_absent)):
         basis = design.shared(("basis", ridge), lambda: find_basis(design, ridge))
         coordinates = _in_basis(problem, coordinates, basis, ridge == 0)
     if coordinates.leeway is not None:
@@ -52,6 +60,16 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
     if not problem.task.loss.is_joint and (bounds := implied_bounds(problem)) is not None:
         coordinates = replace(coordinates, leeway=Leeway(np.full(n_columns, np.nan), None, bounds))
     return _tamed(problem, coordinates)
+
+
+def _should_absorb(design: Design, is_level: Array) -> bool:
+    """That takes a copy of all the rows, which very tall data cannot spare."""
+    data = design.data
+    most_rows = max(
+        data.copy_budget / tuning.ROW_OVERHEAD_BYTES, tuning.EFFECT_ROWS * data.n_columns
+    )
+    is_wide = data.n_columns > tuning.NARROW_COLUMNS
+    return is_wide and data.n_weighted <= most_rows and can_absorb(is_level)
 
 
 def _is_below_rounding(problem: Problem, size: Floats) -> Array:
@@ -69,8 +87,13 @@ def _is_negligible(problem: Problem) -> bool:
     return bool(_is_below_rounding(problem, sizes[sizes > 0].min(initial=np.inf)))
 
 
+def _drops_null(plain: Coordinates) -> bool:
+    """Fixed effects may have too many null directions to list."""
+    return plain.penalty.is_absent and not plain.has_effects
+
+
 def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates:
-    columns = basis.kept if plain.penalty.is_absent else np.union1d(basis.kept, basis.redundant)
+    columns = basis.kept if _drops_null(plain) else np.union1d(basis.kept, basis.redundant)
     if len(columns) == design.data.n_columns:
         return plain
     sizes = np.abs(basis.combinations) @ np.append(design.columns.size, 1.0)
@@ -90,9 +113,7 @@ def _ridge(problem: Problem, most_for_l1: float = math.inf) -> float:
 
 
 def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool) -> Coordinates:
-    """With no penalty and no bounds, null directions are left out."""
-    design, penalty = problem.design, plain.penalty
-    rank = design.data.n_columns - len(basis.redundant) if is_free else None
+    design, rank = problem.design, basis.rank if is_free else None
     result = replace(_with_basis(design, plain, basis), rank=rank)
     if is_free or len(basis.combinations):
         result = replace(result, basis=basis)
@@ -101,7 +122,7 @@ def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool)
     reach = plain.leeway.reach if basis.reach is None else basis.reach
     if len(basis.null) == 0:
         return replace(result, leeway=Leeway(reach))
-    if not penalty.is_absent:
+    if not _drops_null(plain):
         is_collinear = np.count_nonzero(basis.null[:, :-1], axis=0) > 0
         reach = np.where(is_collinear, plain.leeway.reach, reach)
         return replace(result, leeway=Leeway(reach, is_collinear))

@@ -7,6 +7,7 @@ import numpy as np
 
 from shuffleprox._data.memory import total_memory
 from shuffleprox._solver import tuning
+from shuffleprox._solver.cholesky import cholesky_cost
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.problem import Problem
 
@@ -33,6 +34,7 @@ class Shape(NamedTuple):
     memory: float = math.inf  # the machine's, in bytes
     n_outputs: int = 1
     is_curved: bool = False  # whether the loss is
+    has_effects: bool = False
 
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
@@ -46,8 +48,9 @@ class Shape(NamedTuple):
         overhead = tuning.ROW_OVERHEAD_BYTES * (2 if problem.task.loss.epsilon else n_pieces)
         budget = data.copy_budget
         max_rows = max(budget / (row_bytes + overhead), tuning.LEAST_ROWS * data.n_columns)
-        if problem.task.loss.is_joint:
-            wanted = tuning.JOINT_ROWS * data.n_columns * problem.task.loss.n_outputs
+        if problem.task.loss.is_joint or coordinates.has_effects:
+            each = tuning.EFFECT_ROWS if coordinates.has_effects else tuning.JOINT_ROWS
+            wanted = each * data.n_columns * problem.task.loss.n_outputs
             allowed = tuning.SPARE_MEMORY * total_memory() / (row_bytes + overhead)
             max_rows = max(max_rows, min(wanted, allowed))
         is_in_place = data.in_memory and not coordinates.needs_copy
@@ -72,6 +75,7 @@ class Shape(NamedTuple):
             memory=total_memory(),
             n_outputs=problem.task.loss.n_outputs,
             is_curved=problem.task.loss.softness > 0,
+            has_effects=coordinates.has_effects,
         )
         return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
 
@@ -90,8 +94,11 @@ class Shape(NamedTuple):
 
     @property
     def max_factor_size(self) -> float:
+        """For which dual ascent gives way."""
+        if self.has_effects:
+            return math.inf
         most = math.sqrt(self.memory / (8 * tuning.FACTOR_COPIES))
-        return min(most, tuning.MAX_FACTOR_SIZE) if self.is_sparse else most
+        return min(most, tuning.DEAR_FACTOR_SIZE) if self.is_sparse else most
 
     def with_columns(self, n_columns: int) -> "Shape":
         """The columns that L1 keeps are the fuller ones."""
@@ -118,7 +125,11 @@ class Shape(NamedTuple):
         if self.is_joint:
             return min(self._joint_factor_costs(n_rows))
         size = min(n_rows, self.n_columns)
-        return self._gram_cost(n_rows, size) + _cholesky_cost(size)
+        if self.has_effects:
+            return self._gram_cost(n_rows, size) + tuning.SPARSE_FACTOR_PASSES * self.pass_cost(
+                n_rows
+            )
+        return self._gram_cost(n_rows, size) + cholesky_cost(size)
 
     def prefers_rows(self, n_rows: float) -> bool:
         """Whether a joint system should have a line for each row, and not for each weight."""
@@ -130,13 +141,9 @@ class Shape(NamedTuple):
 
     def _joint_factor_costs(self, n_rows: float) -> tuple[float, float]:
         n_members = tuning.USUAL_MEMBERS * n_rows
-        by_weights = self._gram_cost(n_members, self.n_columns) + _cholesky_cost(self.n_weights)
+        by_weights = self._gram_cost(n_members, self.n_columns) + cholesky_cost(self.n_weights)
         by_weights += tuning.JOINT_STEP_COST + self.n_outputs * tuning.CLASS_STEP_COST
         size = min(n_members / self.n_outputs, n_rows)
-        inverse_cost = 7 * _cholesky_cost(size)  # a factorisation, and a solve for each line
+        inverse_cost = 7 * cholesky_cost(size)  # a factorisation, and a solve for each line
         each = self._gram_cost(size, size) + inverse_cost + tuning.CLASS_COST
-        return by_weights, self.n_outputs * each + _cholesky_cost(n_rows)
-
-
-def _cholesky_cost(size: float) -> float:
-    return size**2 * (tuning.FLOP_COST * size / 2 + tuning.MATRIX_ENTRY_COST)
+        return by_weights, self.n_outputs * each + cholesky_cost(n_rows)

@@ -26,6 +26,8 @@ def least_squares_if_better(problem: Problem, coordinates: Coordinates, model: F
     sample = design.sample
     sums = _correlate(sample, model) if basis.is_sampled else design.data.fold(_correlate, model)
     fitted = model + basis.whitener @ sums @ basis.whitener
+    if basis.absorbed is not None:
+        fitted += basis.absorbed.fit(sums[None])[0]
     if design.fit_intercept:
         residual = sample.y - sample.rows.multiply(fitted)
         fitted[-1] += weighted_quantile(residual, sample.weight, problem.task.loss.quantile)

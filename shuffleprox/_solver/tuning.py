@@ -138,17 +138,46 @@ AMPLE_SCALING = 1e4  # per unit, is allowed however small those are
 SAFE_GRANULES = 2  # beyond the margin, so that rounding the model leaves a row outside
 
 # Its linear systems
-MAX_FACTOR_SIZE = 8192  # lines of a dense matrix for sparse data: 540 MB
+DEAR_FACTOR_SIZE = 8192  # lines of a dense matrix take seconds, so sparse data iterate first
 FACTOR_COPIES = 4  # of a dense matrix are held at once: it, its parts, and the last two factors
-LEAST_ELIMINATED_COLUMNS = 200  # fewer are quicker to factor than to sort out
 WIDE_RATIO = 1.5  # columns a row, from which the rows' matrix is the cheaper
 LONG_ROW_SHARE = 0.125  # the density from which BLAS beats scattered products
+SHORT_ROW = 16  # entries, whose products cost less than a dense copy
 PANEL_ENTRIES = 2**22  # of such rows at a time, enough for BLAS to reach its speed
 MAX_SPARSE_PANELS = 32  # two copies of one are then a small share of X
 RIDGES = (1e-15, 1e-12, 1e-9)  # from rounding error up; iteration corrects what they bias
 LOOSE_CONTRAST = 1e6  # a column that sways the rows' matrix more would cost it six digits
-CG_TOL = 1e-9  # the errors stay in the dual residual
-CG_PASSES = 0.1  # charged for an iteration, so that max_iter bounds them too
+
+# Fixed effects
+LEAST_LEVELS = 64  # fewer cost little as ordinary columns
+LEAST_SAMPLED_LEVELS = 8  # a sample that shows fewer has no such run, which spares text a pass
+LEAST_COVERED = 0.25  # of the rows, as the level without a dummy may be the largest
+SHORT_PANEL = 100  # rows a column: with fewer, even a narrow dense matrix dominates the fit
+EFFECT_ROWS = 100  # a weight, as memory allows: most rows of a short panel are near their kink
+MOST_ABSORBED = 2**25  # values, in the other columns' vectors
+ABSORBING_RIDGE = 1e-11  # far above rounding error, and far below any real pivot
+NULL_PIVOT = 100  # times what that ridge gives a null direction over levels of one size
+NORM_SCALING = 1e-11  # beside that of a piece on its kink: faint, yet clear of the ridge
+PROJECTION_STEPS = 3  # each gains three digits or more
+FACE_WALL = 1e12  # in units, is a slope that no norm can push through
+FACE_SOFTNESS = 1e-9  # of a piece that is held on its kink, which keeps the system half its digits
+# Their sparse systems
+SPARSE_FACTOR_PASSES = 4  # over the rows, is about the cost of a factorisation
+CROWDED_SHARE = 1 / 32  # of the rows: a fuller column has too many neighbours to eliminate
+DENSE_DEGREE = 0.2  # of the columns left: with more neighbours, BLAS is the quicker
+DEGREE_RANGE = 4  # times the median; a larger level would fill more than it saves
+LEAST_ELIMINATED = 0.02  # of the columns left, for another round to be worth a pass over the graph
+SMALL_TAIL = 100  # columns are quicker to factor than to sort out
+DENSE_TAIL = 0.7  # the density from which a dense copy of the rows' tails is the quicker
+ORDERING_PASSES = 50  # over the entries, limit the search for an order, and so the fill
+SPARSE_RIDGE = 1e-14  # covers the rounding errors of a pivot whose terms cancel
+BORDER_RATIO = 8  # times the median entries: a tree could not stand for such a column
+BORDER_COLUMNS = 300  # of those stay exact in the preconditioner, at little cost
+USUAL_CG_STEPS = 50  # for an interior point's two solves, with the preconditioner's making
+MAX_CG_STEPS = 10_000  # in one solve, beyond which rounding stops their progress
+CG_STEP_COST = 4e4  # Python's share
+CG_TOL = 1e-6  # of the error's energy norm; the next step corrects it
+CG_PASSES = 0.01  # charged for a step, so that max_iter bounds them too
 
 # Dual ascent
 FIRST_SWEEPS = 8.0  # before the first scan, which sets the proximal weight
@@ -226,8 +255,10 @@ SPARE_MEMORY = 1 / 8  # of the machine's, may go to such problems or to a joint 
 # Repairing dual values
 MAX_REPAIRS = 8  # each gains several digits, or none
 END_ROOM = 1e-9  # a value at an end of its interval moves only if no other can
+EFFECT_END_ROOM = 1e-4  # many levels have no other, and the system's ridge must not outweigh it
 ERROR_MARGIN = 16  # times a sum's error bound, to stay inside the L1 term's slopes
 COLLINEAR_GIVE = 1e-13  # lets collinear columns take up only what no row can
+EFFECT_GIVE = 1e-8  # the same, clear of the sparse system's ridge
 FAINT_MULTIPLIER = 1e-12  # of the most that rows can pull, is what the barrier leaves on a bound
 
 # The exact solution, and the choice among many

@@ -12,13 +12,13 @@ from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import AscentJob, DualAscent, find_stretch, model_out
+from shuffleprox._solver.cholesky import invert
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.joint.flows import Flows
 from shuffleprox._solver.joint.models import centred, find_terms
 from shuffleprox._solver.newton import typical_size
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
-from shuffleprox._solver.systems import invert
 from shuffleprox._typing import Array, Floats, Indices
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
+from shuffleprox._solver.elimination import Lines
 from shuffleprox._solver.interior import InteriorPoint, guess_residuals, make_job
 from shuffleprox._solver.joint.members import Members, choose_members, of_class
 from shuffleprox._solver.joint.repair import repair
 from shuffleprox._solver.joint.systems import JointSystem, ThresholdSystem, WeightSystem
 from shuffleprox._solver.newton import run
-from shuffleprox._solver.piecewise import Lines, Piecewise, make_piecewise
+from shuffleprox._solver.piecewise import Piecewise, make_piecewise
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem, screen

@@ -12,10 +12,11 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
+from shuffleprox._solver.cholesky import Triangle, check_factor_size, invert
 from shuffleprox._solver.joint.members import Members
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.systems import RowSystem, Triangle, check_factor_size, invert
+from shuffleprox._solver.systems import RowSystem
 from shuffleprox._typing import Array, Floats, Indices
 
 
