@@ -76,5 +76,5 @@ install_subdir(
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_files: ['_core.pyx', '_kernels.pxd'],
-  exclude_directories: ['__pycache__', '_solver/__pycache__', '_data/__pycache__', '_estimators/__pycache__'],
+  exclude_directories: ['__pycache__', '_solver/__pycache__', '_data/__pycache__', '_estimators/__pycache__', '_inference/__pycache__'],
 )

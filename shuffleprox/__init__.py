@@ -22,6 +22,7 @@ from shuffleprox.cross_validation import (
     ShuffleSVCCV,
 )
 from shuffleprox.display import ConvergenceDisplay
+from shuffleprox.inference import Summary, summary
 from shuffleprox.regressors import ShuffleL1Regressor, ShuffleQuantileRegressor
 
 __version__ = "0.1.0"
@@ -34,9 +35,11 @@ __all__ = [
     "ShuffleQuantileRegressorCV",
     "ShuffleSVC",
     "ShuffleSVCCV",
+    "Summary",
     "minimize",
     "prox",
     "regularization_path",
     "schedule",
+    "summary",
     "theory",
 ]

@@ -440,6 +440,7 @@ def draw(state, ranking, odds, seed, chosen, probability):
         odds.per_tied,
         odds.per_weight,
         odds.per_dual,
+        odds.least_importance,
         reading(state.dual, n_rows),
         seed,
         <Index*>address(chosen, n_rows, 8, PyBUF_WRITABLE),

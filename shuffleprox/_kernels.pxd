@@ -99,7 +99,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         double unit, resolution
 
     struct DrawJob:
-        double per_importance, per_tied, per_weight, per_dual
+        double per_importance, per_tied, per_weight, per_dual, least_importance
         const double* dual
         uint64_t seed
         Index* chosen

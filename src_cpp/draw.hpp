@@ -101,9 +101,9 @@ Index draw(const Targets& given, Index n_rows, const Ranking& given_ranking, con
             const Index i = first + k;
             const Rank rank(RowLoss(targets, i, like), ranking, i, like);
             const V pull = load(ranking.norm + i, like) * magnitude(load(job.dual + i, like));
-            store(tile + k,
-                  greater(job.per_importance * rank.importance + job.per_tied * rank.tied_size,
-                          job.per_weight * rank.size + job.per_dual * pull));
+            const V importance = only_if(rank.importance >= job.least_importance, rank.importance);
+            store(tile + k, greater(job.per_importance * importance + job.per_tied * rank.tied_size,
+                                    job.per_weight * rank.size + job.per_dual * pull));
         });
         Index running = random.below(one);
         for (Index k = 0; k < count; ++k) {

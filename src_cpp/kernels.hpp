@@ -141,6 +141,7 @@ enum Tally : int { tally_tied, tally_tied_size, tally_size, tally_pull, n_tallie
 // weight * norm * `per_tied`. It is at least norm * (weight * per_weight + |a| * per_dual).
 struct DrawJob {
     double per_importance, per_tied, per_weight, per_dual;
+    double least_importance;  // any less counts as 0
     const double* dual;
     std::uint64_t seed;
     Index* chosen;

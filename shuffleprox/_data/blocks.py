@@ -4,6 +4,7 @@ import math
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -40,6 +41,7 @@ class Block:
     y: Array
     weight: Floats | None
     start: int = 0
+    groups: Array | None = None  # each row's cluster, for standard errors
     # What the problems that share this block have worked out about it.
     cache: dict[str, Any] = field(default_factory=dict)
 
@@ -52,10 +54,25 @@ class Block:
 
     def between(self, start: int, stop: int) -> "Block":
         part = slice(start, stop)
-        return Block(self.rows.between(start, stop), self.y[part], self.weights_at(part), start)
+        rows, groups = self.rows.between(start, stop), self._groups_at(part)
+        return Block(rows, self.y[part], self.weights_at(part), start, groups)
+
+    def pieces(self, width: int) -> Iterator["Block"]:
+        """Views that are short enough to be given that many dense columns."""
+        spans = self.rows.spans(_BLOCK_ENTRIES, _BLOCK_ENTRIES // max(width, 1) + 1)
+        return (self.between(*span) for span in spans)
+
+    def _groups_at(self, chosen: Indices | slice) -> Array | None:
+        return None if self.groups is None else self.groups[chosen]
 
     def take(self, chosen: Indices) -> "Block":
-        return Block(self.rows.take(chosen), self.y[chosen], self.weights_at(chosen))
+        return Block(
+            self.rows.take(chosen),
+            self.y[chosen],
+            self.weights_at(chosen),
+            0,
+            self._groups_at(chosen),
+        )
 
     @staticmethod
     def stack(parts: Sequence["Block"]) -> "Block":
@@ -129,7 +146,7 @@ class LocalDataset(Dataset):
         is_large = nbytes > LARGE_BYTES
         self.copy_budget = _COPY_SHARE * nbytes if is_large else math.inf
         if compress and (rows := whole.rows.compressed(1.2 * self.copy_budget)) is not whole.rows:
-            whole = Block(rows, whole.y, whole.weight)
+            whole = replace(whole, rows=rows)
             self.copy_budget /= 2
         self.in_memory = nbytes <= _CACHED_SHARE * total_memory() or not _is_mapped(
             whole.rows.values
@@ -139,6 +156,17 @@ class LocalDataset(Dataset):
     def narrow(self, columns: UsedColumns) -> None:
         assert self.whole is not None
         self._hold(replace(self.whole, rows=columns.narrow(self.whole.rows)))
+
+    def reweighted(self, weight: Floats) -> "LocalDataset":
+        """With weights that are 0 in the same rows. The blocks keep what is known of their rows."""
+        assert self.whole is not None
+        twin = copy(self)
+        twin.whole = replace(self.whole, weight=weight)
+        twin.blocks = [
+            replace(block, weight=weight[block.start : block.start + len(block.y)])
+            for block in self.blocks
+        ]
+        return twin
 
     def _hold(self, whole: Block) -> None:
         self.whole = whole

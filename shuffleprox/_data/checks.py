@@ -163,6 +163,14 @@ def check_y(y: Any) -> Array:
     return y
 
 
+def check_groups(groups: Any, n_rows: int) -> Array:
+    labels = np.asarray(_in_memory(groups, "groups"), object if isinstance(groups, list) else None)
+    if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0:
+        raise ValueError(f"groups must hold one label for each row; got shape {labels.shape}.")
+    check_length("groups", len(labels), n_rows)
+    return labels.ravel()
+
+
 def _is_time(kind: type) -> bool:
     return issubclass(kind, np.datetime64 | np.timedelta64)
 

@@ -18,7 +18,14 @@ from shuffleprox import _core
 from shuffleprox._data.blocks import Block, Dataset, Result, merge
 from shuffleprox._data.checks import check_rows, check_weights
 from shuffleprox._data.columns import UsedColumns
-from shuffleprox._data.labels import ClassWeight, Encoding, Tally, as_targets, find_labels
+from shuffleprox._data.labels import (
+    ClassWeight,
+    Encoding,
+    Tally,
+    as_targets,
+    factorise,
+    find_labels,
+)
 from shuffleprox._data.mixing import deal, make_groups
 from shuffleprox._data.partitions import Sealed, line_up, read_in_order
 from shuffleprox._data.rows import Rows
@@ -40,10 +47,11 @@ def _tally(y: Array, weight: Array | None, has_labels: bool) -> Tally:
 
 
 def _hash(block: Block) -> Array:
-    """Of each row, with its target and its weight."""
+    """Of each row, with its target, its weight and its cluster."""
     hashes, other = np.empty((2, len(block.y)), np.uint64)
     _core.hash_rows(block.rows, hashes)
-    for values in (block.y, block.weight):
+    codes = None if block.groups is None else factorise(block.groups)[1]
+    for values in (block.y, block.weight, codes):
         if values is not None:
             _core.hash_rows(Rows.of(np.require(values, float, "C")[:, None]), other)
             hashes *= other | np.uint64(1)
@@ -51,11 +59,14 @@ def _hash(block: Block) -> Array:
     return hashes
 
 
-def _read(encoding: Encoding, X: Any, y: Array, weight: Array | None, start: int) -> Block:
+def _read(
+    encoding: Encoding, X: Any, y: Array, weight: Array | None, groups: Array | None, start: int
+) -> Block:
     if X.shape[0] != len(y):
         raise ValueError(_CHANGED)
     weight = check_weights(weight, len(y))
-    return encoding.block(check_rows(X), as_targets(y, encoding.labels, weight), weight, start)
+    block = encoding.block(check_rows(X), as_targets(y, encoding.labels, weight), weight, start)
+    return replace(block, groups=groups)
 
 
 def _first_hashes(call: Sealed, source: list[Any]) -> Array:
@@ -125,9 +136,15 @@ class DaskDataset(Dataset):
     copy_budget = _DRIVER_BYTES
 
     def __init__(
-        self, X: Any, y: Any, sample_weight: Any, has_labels: bool, class_weight: ClassWeight
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        has_labels: bool,
+        class_weight: ClassWeight,
+        groups: Any = None,
     ) -> None:
-        lengths, parts, targets, weights = line_up(X, y, sample_weight)
+        lengths, parts, targets, weights, clusters = line_up(X, y, sample_weight, groups)
         self.n_rows, self.n_columns = sum(lengths), int(X.shape[1])
         self.is_sparse = isinstance(X, da.Array) and sp.issparse(da.utils.meta_from_array(X))
         self.starts = list(accumulate([0, *lengths[:-1]]))
@@ -139,7 +156,8 @@ class DaskDataset(Dataset):
         self._columns = UsedColumns(self.n_columns)
         # Each ends with the hashes of its rows, from the first round on.
         self._sources = [
-            [*source, None] for source in zip(parts, targets, weights, self.starts, strict=True)
+            [*source, None]
+            for source in zip(parts, targets, weights, clusters, self.starts, strict=True)
         ]
 
     def narrow(self, columns: UsedColumns) -> None:

@@ -40,6 +40,17 @@ def find_labels(y: Array) -> Array:
     return labels
 
 
+def factorise(groups: Array) -> tuple[Array, Array]:
+    """The distinct clusters, and each row's place among them."""
+    try:
+        labels, codes = np.unique(groups, return_inverse=True)
+        if (labels == labels).all():
+            return labels, codes
+    except TypeError:
+        pass
+    raise ValueError("groups needs labels of one kind, with none missing.")
+
+
 def encode(y: Array, labels: Array) -> Array:
     """Each label's position in `labels`, which must hold them all."""
     if len(labels) == 2:

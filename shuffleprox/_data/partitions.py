@@ -16,7 +16,7 @@ from dask.core import flatten
 from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from shuffleprox._data.checks import check_length, check_weights, check_y, is_dask
+from shuffleprox._data.checks import check_groups, check_length, check_weights, check_y, is_dask
 from shuffleprox._typing import Array
 
 
@@ -176,7 +176,8 @@ def _join(parts: list[Any], start: int, length: int) -> Array:
 
 
 def _scatter(values: Any, name: str, lengths: list[int]) -> list[Delayed]:
-    whole = check_y(values) if name == "y" else check_weights(values, sum(lengths))
+    check = check_groups if name == "groups" else check_weights
+    whole = check_y(values) if name == "y" else check(values, sum(lengths))
     assert whole is not None
     check_length(name, len(whole), sum(lengths))
     # Computing nothing yet sends each piece to a worker once, not with every round.
@@ -185,14 +186,15 @@ def _scatter(values: Any, name: str, lengths: list[int]) -> list[Delayed]:
 
 
 def line_up(
-    X: Any, y: Any, sample_weight: Any
-) -> tuple[list[int], list[Delayed], list[Any], list[Any]]:
-    """The lengths of the blocks that are not empty, and those blocks of X, y and the weights.
+    X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[list[int], list[Delayed], list[Any], list[Any], list[Any]]:
+    """The lengths of the blocks that are not empty, and those blocks of each argument.
 
     Lengths that are not known cost a round.
     """
     _check_shape(X)
-    given = {"X": X, "y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
+    optional = ("sample_weight", sample_weight), ("groups", groups)
+    given = {"X": X, "y": y} | {name: values for name, values in optional if values is not None}
     lazy = [name for name, values in given.items() if is_dask(values)]
     parts: dict[str, list[Delayed]] = {}
     for is_array in (False, True):  # Dask optimises frames and arrays apart
@@ -226,4 +228,4 @@ def line_up(
         return _recut(parts[name], extents[name], lengths)
 
     rows = [part for part, extent in zip(parts["X"], extents["X"], strict=True) if extent.length]
-    return lengths, rows, beside_rows("y"), beside_rows("sample_weight")
+    return lengths, rows, beside_rows("y"), beside_rows("sample_weight"), beside_rows("groups")

@@ -7,6 +7,7 @@ import numpy as np
 
 from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._data.checks import (
+    check_groups,
     check_length,
     check_rows,
     check_weights,
@@ -14,7 +15,14 @@ from shuffleprox._data.checks import (
     is_dask,
 )
 from shuffleprox._data.columns import LEAST_COLUMNS, UsedColumns, is_worth_dropping, mark_used
-from shuffleprox._data.labels import ClassWeight, Encoding, Tally, as_targets, find_labels
+from shuffleprox._data.labels import (
+    ClassWeight,
+    Encoding,
+    Tally,
+    as_targets,
+    factorise,
+    find_labels,
+)
 from shuffleprox._data.rows import Rows
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -39,17 +47,25 @@ def make_block(
 
 
 def prepare(
-    X: Any, y: Any, sample_weight: Any, has_labels: bool, class_weight: ClassWeight, compress: bool
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    has_labels: bool,
+    class_weight: ClassWeight,
+    compress: bool,
+    groups: Any = None,
 ) -> tuple[Dataset, Encoding]:
     """`compress` allows a dense array that is mostly zeros to be solved as CSR."""
     data: Dataset
     if is_dask(X):
         from shuffleprox._data.distributed import DaskDataset
 
-        data = DaskDataset(X, y, sample_weight, has_labels, class_weight)
+        data = DaskDataset(X, y, sample_weight, has_labels, class_weight, groups)
         encoding = data.encoding
     else:
         block, encoding = make_block(check_rows(X), y, sample_weight, has_labels, class_weight)
+        if groups is not None:
+            block.groups = factorise(check_groups(groups, len(block.y)))[1]
         data = LocalDataset(block, compress)
     if encoding.n_weighted == 0:
         raise ValueError("Every row has weight zero: at least one weight must be positive.")

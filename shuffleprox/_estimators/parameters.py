@@ -132,6 +132,10 @@ RULES: dict[str, Rule] = {
     "warm_start": _FLAG,
     "record_history": _FLAG,
     "refit": _FLAG,
+    "se": _one_of("nid", "ker", "iid", "boot"),
+    "weight_type": _one_of("sampling", "frequency"),
+    "level": (lambda value: is_number(value) and 0 < value < 1, "a number between 0 and 1"),
+    "n_boot": (lambda value: is_integer(value) and value >= 20, "an integer of 20 or more"),
 }
 
 

@@ -22,6 +22,7 @@ from shuffleprox._problem import Penalty
 from shuffleprox._solver.cholesky import check_factor_size
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.head_start import find_head_starts
+from shuffleprox._solver.neighbours import make_chains, solve_chain
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.sharing import SharedPasses, n_sharing
 from shuffleprox._solver.solve import Solution, make_design, solve_path
@@ -43,6 +44,7 @@ class Training:
         sample_weight: Any,
         cancelled: threading.Event | None = None,
         start: Floats | None = None,
+        groups: Any = None,
     ) -> None:
         """`start` is the `coef_` of a warm start, whose weights count even on empty columns."""
         self.estimator = estimator
@@ -55,6 +57,7 @@ class Training:
             estimator._has_labels,
             getattr(estimator, "class_weight", None),
             compress=self.settings.tol is not None,
+            groups=groups,
         )
         self.tasks, self.classes = estimator._tasks(self.encoding)
         n_features = self.data.n_columns
@@ -126,20 +129,44 @@ class Training:
             arguments = (design, self.tasks, penalties[0], self.settings, progress)
             (heads,) = self.run([partial(find_head_starts, *arguments)])
 
-        def solve_task(number: int, data: Dataset) -> list[Solution]:
+        def watch(number: int) -> Progress:
             watcher = None if monitor is None else monitor.watcher(number)
-            progress = Progress(self.settings.max_iter, self.cancelled, watcher)
-            progress.stopped = monitor is not None and monitor.is_stopped
+            is_stopped = monitor is not None and monitor.is_stopped
+            return Progress(self.settings.max_iter, self.cancelled, watcher, stopped=is_stopped)
+
+        def solve_task(number: int, data: Dataset) -> list[Solution]:
             start = None if starts is None else starts[number]
             task, head = self.tasks[number], heads and heads(number)
             return list(
-                solve_path(design, task, penalties, self.settings, progress, start, data, head)
+                solve_path(design, task, penalties, self.settings, watch(number), start, data, head)
             )
 
-        paths = self._run_together(design, solve_task)
+        is_grid = self.classes is None and len(self.tasks) > len(penalties) == 1
+        if is_grid and starts is None and self.settings.tol is not None and self.data.in_memory:
+            paths = [[each] for each in self._solve_grid(design, penalties[0], watch)]
+        else:
+            paths = self._run_together(design, solve_task)
         points = [list(solutions) for solutions in zip(*paths, strict=True)]
         self._warn_if_short(penalties[-1], [solution for path in paths for solution in path])
         return points
+
+    def _solve_grid(
+        self, design: Design, penalty: Penalty, watch: Callable[[int], Progress]
+    ) -> list[Solution]:
+        chains = make_chains(self.tasks)
+        jobs = [
+            partial(
+                solve_chain,
+                design,
+                [self.tasks[k] for k in chain],
+                penalty,
+                self.settings,
+                map(watch, chain),
+            )
+            for chain in chains
+        ]
+        solutions = [solution for found in self.run(jobs) for solution in found]
+        return [solutions[at] for at in np.argsort(np.concatenate(chains))]
 
     def warn_if_tied(self, solutions: list[Solution]) -> None:
         if not any(solution.is_tied for solution in solutions):

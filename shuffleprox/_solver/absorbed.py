@@ -2,6 +2,7 @@
 
 import math
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 
@@ -50,9 +51,22 @@ class Absorbed:
         self._ridge = tuning.ABSORBING_RIDGE * system.squares(weight)
         diagonal = np.where(self._is_own, self._ridge + tuning.LEAST_VARIANCE, _HELD)
         system.factor(weight, diagonal)
-        columns = system.by_column[self.others]
-        columns.data *= weight[columns.indices]
-        self.products = (columns @ system.A).toarray()  # of the other columns with [X, 1]
+        self._weight, self._shift = weight, design.columns.plain.shift
+
+    @cached_property
+    def products(self) -> Floats:
+        """Of the other columns with [X, 1]."""
+        columns = self.system.by_column[self.others]
+        columns.data *= self._weight[columns.indices]
+        return (columns @ self.system.A).toarray()
+
+    def clear(self, vectors: Floats) -> Floats:
+        """Those models, less the effects that best fit their values."""
+        rows, centred = self.system.rows, vectors.copy()
+        if self._shift is not None:
+            centred[:, -1] += vectors[:, :-1] @ self._shift
+        products = [rows.combine(self._weight * rows.multiply(each)) for each in centred]
+        return vectors - self.fit(np.reshape(products, vectors.shape))
 
     def fit(self, products: Floats) -> Floats:
         """A model on the effects for each line, which holds some values' products with [X, 1]."""

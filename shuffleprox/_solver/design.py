@@ -3,12 +3,14 @@
 import math
 import threading
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from shuffleprox._data.blocks import Block, Dataset
+from shuffleprox._data.blocks import Block, Dataset, LocalDataset
 from shuffleprox._data.moments import Moments, measure, sample
 from shuffleprox._data.rows import SPARSE_DENSITY, Rows, spread_sample
 from shuffleprox._solver import tuning
@@ -55,6 +57,13 @@ class Columns:
         """What each squared weight counts for, when the least of many optima is chosen."""
         squares = self.moments.variance() if self.fit_intercept else self._second_moment
         return self.varies * squares
+
+    def stretched(self, factor: float) -> "Columns":
+        """With squares that are so many times as large."""
+        twin = copy(self)
+        twin.plain = replace(self.plain, variance=factor * self.plain.variance)
+        twin.size = math.sqrt(factor) * self.size
+        return twin
 
     def rotate(
         self,
@@ -132,6 +141,22 @@ class Design:
             if key not in self._made:
                 self._made[key] = make()
             return self._made[key]
+
+    def reweighted(self, factors: Floats, least: float, most: float) -> tuple["Design", float]:
+        """For the weights times factors between those limits, and the least that one is scaled by.
+
+        Its columns' sizes are bounds, which is all that a certificate needs of them.
+        """
+        data, twin = self.data, copy(self)
+        assert isinstance(data, LocalDataset)
+        assert data.whole is not None
+        weight = factors if data.whole.weight is None else factors * data.whole.weight
+        mean = float(weight.mean())
+        twin.data, twin.columns = (
+            data.reweighted(weight * (1 / mean)),
+            self.columns.stretched(most / mean),
+        )
+        return twin, least / mean
 
     @cached_property
     def few_rows(self) -> Rows:

@@ -31,6 +31,8 @@ def refine(rounds: Rounds, start: Floats) -> tuple[Certificate, bool]:
         plan = next_plan(plan, report, shape)
     if not (goal.is_met(best) or goal.is_excused(best)):
         return best, False
+    if not goal.is_canonical:
+        return best, True
     return canonical(rounds.problem, rounds.coordinates, goal, best, progress), True
 
 

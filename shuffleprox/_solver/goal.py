@@ -25,9 +25,12 @@ class Goal(NamedTuple):
     baseline: float  # a classifier's best constant, which it may beat by very little
     granularity: float  # of the targets themselves
     is_exact: bool  # whether the model must be the solution itself, and not only as good
+    is_canonical: bool = True  # and whether it must be the chosen one of many
 
     @classmethod
-    def of(cls, problem: Problem, tol: float, is_absorbed: bool = False) -> "Goal":
+    def of(
+        cls, problem: Problem, tol: float, is_absorbed: bool = False, is_canonical: bool = True
+    ) -> "Goal":
         """`is_absorbed` says that fixed effects make up nearly all of the columns."""
         centre, spread, unit, *_ = problem.scale
         is_narrow = is_absorbed or problem.n_columns <= tuning.MAX_EXACT_COLUMNS
@@ -38,6 +41,7 @@ class Goal(NamedTuple):
             problem.constant_objective,
             tuning.GRANULES * ROUNDOFF * (abs(centre) + unit),
             is_narrow and tol <= tuning.EXACT_TOL,
+            is_canonical,
         )
 
     def scale(self, objective: float) -> float:

@@ -70,6 +70,7 @@ class InteriorPoint(NamedTuple):
         is_flat = False
         # Curvature leaves the model as precise as the gap.
         is_linear = piecewise.softness is None and not piecewise.curvature.any()
+        is_linear &= sub.goal.is_canonical
         if is_linear and sub.coordinates.is_absorbed:
             move = least_on_face(piecewise, system or piecewise.make_system(progress), move, job)
         elif is_linear and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:

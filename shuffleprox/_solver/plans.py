@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     effort: float = 1.0  # multiplies the size of a sampled working set
     tries_multipliers: bool = True
     resettles: bool = False  # whether to find the coordinates anew, from the rows drawn
+    is_band: bool = False  # whether only the nearest rows are drawn, as the model is surely close
     least_gap: float = math.inf
     n_idle: int = 0  # rounds in a row that gained nothing
 

@@ -36,6 +36,18 @@ def first_plan(shape: Shape, is_warm: bool) -> Plan:
     return whole if is_cheaper and shape.n_rows <= shape.max_rows_in_place else sampled
 
 
+def near_plan(first: Plan, shape: Shape, n_crossing: float) -> Plan:
+    """In place of the first plan, if only about so many rows have yet to change sides."""
+    size = few_rows(first.dimension) + tuning.PER_CROSSING * n_crossing
+    if isinstance(first.method, DualAscent) or not size <= shape.max_rows:
+        return first
+    exact = exact_plan(first, shape, size)
+    is_cheaper = plan_cost(exact, shape) <= plan_cost(first, shape) + first.is_sampled * plan_cost(
+        exact_plan(first, shape, 0), shape
+    )
+    return exact._replace(is_band=True) if is_cheaper else first
+
+
 def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
     is_stuck = report.gap > plan.least_gap / 2 and not isinstance(plan.method, DualAscent)
     is_inexact = (report.n_missed or plan.proximal_weight) and not shape.is_joint
@@ -61,7 +73,7 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     is_useful = report.objective < report.best_objective - report.goal / 2
     n_idle = 0 if is_useful or report.gap < plan.least_gap / 2 else plan.n_idle + 1
     accepted, narrowed = is_accepted(plan, report, shape), shape.with_columns(report.n_columns)
-    plan = plan._replace(n_idle=n_idle, least_gap=min(plan.least_gap, report.gap))
+    plan = plan._replace(is_band=False, n_idle=n_idle, least_gap=min(plan.least_gap, report.gap))
     if not isinstance(plan.method, DualAscent):
         return _after_newton(plan, report, narrowed, accepted)
     plan = _after_ascent(plan, report, shape, accepted)

@@ -27,6 +27,15 @@ class Settings(NamedTuple):
         return self.seed if self.shuffle in ("rr", "ss") else 0
 
 
+def usual_scale(design: Design, task: Task) -> Scale:
+    def measure() -> Scale:
+        return measure_scale(
+            task.targets(design.sample.y, design.sample.weight), design.fit_intercept
+        )
+
+    return design.shared(("scale", task.loss), measure)
+
+
 class Problem(NamedTuple):
     """Minimise the mean loss plus the penalty. A model is the weights, then the intercept.
 
@@ -62,11 +71,11 @@ class Problem(NamedTuple):
 
     def scale_for(self, model: Floats, objective: float) -> Scale:
         """The scale of y, unless the model follows a few targets that are far beyond it."""
-        sample, loss = self.design.sample, self.task.loss
+        loss = self.task.loss
         is_ordinary = objective < tuning.RESCALING * self.unit * loss.least_slope
         if loss.one_sided or (is_ordinary and not self.scale.is_widened):
             return self.scale
-        usual = measure_scale(self.task.targets(sample.y, sample.weight), self.design.fit_intercept)
+        usual = usual_scale(self.design, self.task)
         error = self.design.data.fold(own_error, model, usual.median) / self.n_rows
         if not error > tuning.RESCALING * usual.unit:
             return usual

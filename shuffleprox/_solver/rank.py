@@ -123,7 +123,7 @@ class _Start(NamedTuple):
     is_sampled: bool = False
 
 
-def _centred_columns(design: Design, live: Indices) -> Floats:
+def centred_columns(design: Design, live: Indices) -> Floats:
     vectors, shift = np.zeros((len(live), design.data.n_columns + 1)), design.columns.plain.shift
     if shift is not None:
         vectors[:, -1] = -np.append(shift, 0.0)[live]
@@ -156,7 +156,7 @@ def find_basis(design: Design, ridge: float) -> Basis:
         if sample.rows.n_rows < data.n_weighted:
             gram = design.shared("gram", lambda: data.fold(_gram, plain.shift))
         order, factor = first_pivots(gram, gram.diagonal() / gram[-1, -1], 1.0)
-    start = _Start(live, _centred_columns(design, live), order, factor, gram[-1, -1], is_sampled)
+    start = _Start(live, centred_columns(design, live), order, factor, gram[-1, -1], is_sampled)
     return _resolve(design, start, ridges, None)
 
 
@@ -167,7 +167,7 @@ def find_absorbed_basis(design: Design, is_level: Array) -> Basis:
     explained, gram = absorbed.fit(products), products[:, live]
     scale = np.sqrt(gram.diagonal() + total * _noise(design)[live])
     order, factor = pivot(gram - explained @ products.T, scale, tuning.LEAST_PIVOT)
-    start = _Start(live, _centred_columns(design, live) - explained, order, factor, total)
+    start = _Start(live, centred_columns(design, live) - explained, order, factor, total)
     basis = _resolve(design, start, np.zeros(len(is_level) + 1), absorbed)
     n_redundant = absorbed.count_redundant()
     rank = None if n_redundant is None else len(is_level) - len(basis.redundant) - n_redundant

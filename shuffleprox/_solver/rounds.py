@@ -12,12 +12,12 @@ from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.plans import Plan, Report
-from shuffleprox._solver.policy import first_plan
+from shuffleprox._solver.policy import first_plan, near_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.settling import on_support, settle_coordinates, with_twins_apart
 from shuffleprox._solver.shape import Shape
-from shuffleprox._solver.start import least_squares_if_better
+from shuffleprox._solver.start import Neighbour, least_squares_if_better
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem, screen
 from shuffleprox._solver.working_set import Duals, Ranking, Scan
 from shuffleprox._typing import Floats, Indices
@@ -25,11 +25,19 @@ from shuffleprox._typing import Floats, Indices
 
 class Rounds:
     def __init__(
-        self, problem: Problem, duals: Duals, tol: float, seed: int, progress: Progress
+        self,
+        problem: Problem,
+        duals: Duals,
+        tol: float,
+        seed: int,
+        progress: Progress,
+        neighbour: Neighbour | None = None,
     ) -> None:
         self.problem, self.duals, self.seed, self.progress = problem, duals, seed, progress
-        self.coordinates = settle_coordinates(problem)
-        self.goal = Goal.of(problem, tol, self.coordinates.is_absorbed)
+        self.neighbour = neighbour if neighbour and neighbour.coordinates else None
+        self.coordinates = (neighbour and neighbour.coordinates) or settle_coordinates(problem)
+        is_canonical = neighbour is None or neighbour.is_canonical
+        self.goal = Goal.of(problem, tol, self.coordinates.is_absorbed, is_canonical)
         self.shape = Shape.of(problem, self.coordinates, self.goal.is_exact)
         self._is_precise = self.coordinates.needs_precision
         duals.rank_by(self.coordinates.basis)
@@ -58,7 +66,7 @@ class Rounds:
         unit, plan = problem.unit, first_plan(self.shape, is_warm)
         # Dual ascent starts better from dual values of 0 than from subgradients.
         from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
-        if not is_warm:
+        if not (is_warm or self.neighbour):
             model = least_squares_if_better(problem, self.coordinates, model)
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
@@ -71,6 +79,9 @@ class Rounds:
         noise = min(tuning.SMOOTHED_GRANULES * result.granularity, tuning.MOST_SMOOTHING * scale)
         self._smoothing = max(goal.tol, tuning.EXACT_TOL) * scale + noise
         self._resolution = tuning.TIED_WIDTH * self._smoothing
+        if self.neighbour is not None:
+            n_crossing = self.neighbour.count_crossings(problem, result.evidence.dual_sum)
+            plan = near_plan(plan, self.shape, n_crossing)
         is_done = goal.is_met(result) and (is_ahead or not result.model[:-1].any())
         return result, None if is_done else plan
 
@@ -89,7 +100,7 @@ class Rounds:
         return Subproblem(problem, coordinates, self.goal, centre, working, *options, *widths)
 
     def _ranking(self, plan: Plan, centre: Certificate, tied: float) -> Ranking:
-        return Ranking(self.problem.unit, tied, plan.pins)
+        return Ranking(self.problem.unit, tied, plan.pins, is_band=plan.is_band)
 
     def solve(self, plan: Plan, sub: Subproblem) -> Outcome:
         return plan.method.solve(sub, self.progress)

@@ -13,11 +13,12 @@ from shuffleprox._solver.driver import refine
 from shuffleprox._solver.head_start import HeadStart
 from shuffleprox._solver.joint.duals import JointDuals
 from shuffleprox._solver.joint.rounds import JointRounds
-from shuffleprox._solver.problem import Problem, Settings
+from shuffleprox._solver.problem import Problem, Settings, usual_scale
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounds import Rounds
-from shuffleprox._solver.scale import Scale, measure_scale
+from shuffleprox._solver.scale import Scale
 from shuffleprox._solver.shuffling import Shuffler, check_not_diverged
+from shuffleprox._solver.start import Neighbour
 from shuffleprox._solver.working_set import Duals
 from shuffleprox._typing import Floats
 
@@ -49,13 +50,13 @@ def solve_path(
     start: Floats | None = None,
     data: Dataset | None = None,
     head: HeadStart | None = None,
+    neighbour: Neighbour | None = None,
 ) -> Iterator[Solution]:
     """Solve for each penalty in turn, each from the model and dual values of the one before.
 
-    `data` is the design's, or a view of it that shares its passes.
+    `data` is the design's, or a view of it that shares its passes. `neighbour` is kept up to date.
     """
-    sample, data = design.sample, data or design.data
-    scale = measure_scale(task.targets(sample.y, sample.weight), design.fit_intercept)
+    data, scale = data or design.data, usual_scale(design, task)
     duals, spent = None, 0.0
     if head is not None:
         duals, start, spent = Duals(design, task, data), head.model, head.passes
@@ -73,7 +74,7 @@ def solve_path(
             if model is None:
                 model = _shuffle_briefly(problem, settings, progress)
             duals = duals or (JointDuals if task.loss.is_joint else Duals)(design, task, data)
-            result, converged, rank = _refine(problem, duals, settings, progress, model)
+            result, converged, rank = _refine(problem, duals, settings, progress, model, neighbour)
         check_not_diverged(result.objective)
         start = result.model
         is_tied = settings.tol is not None and converged and ranks_nothing(problem, result)
@@ -85,18 +86,25 @@ def solve_path(
 
 
 def _refine(
-    problem: Problem, duals: Duals, settings: Settings, progress: Progress, model: Floats
+    problem: Problem,
+    duals: Duals,
+    settings: Settings,
+    progress: Progress,
+    model: Floats,
+    neighbour: Neighbour | None,
 ) -> tuple[Certificate, bool, int | None]:
     """Refinement starts again whenever the model has outgrown the scale, or fallen back from it."""
     assert settings.tol is not None
     kind = JointRounds if problem.task.loss.is_joint else Rounds
     for _ in range(tuning.MAX_RESCALINGS):
-        rounds = kind(problem, duals, settings.tol, settings.refinement_seed, progress)
+        rounds = kind(problem, duals, settings.tol, settings.refinement_seed, progress, neighbour)
         result, converged = refine(rounds, model)
         scale = problem.scale_for(result.model, result.objective)
         if scale == problem.scale or progress.passes_left < 2:
             break
         problem, model = problem._replace(scale=scale), result.model
+    if neighbour is not None:
+        neighbour.coordinates, neighbour.dual_sum = rounds.coordinates, result.evidence.dual_sum
     return result, converged, rounds.coordinates.rank
 
 

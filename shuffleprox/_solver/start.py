@@ -1,4 +1,7 @@
-"""A second starting point, for regressions that are all but exact."""
+"""Where refinement starts: near a solved problem, or from least squares if that is better."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +12,32 @@ from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.rank import row_weights
 from shuffleprox._solver.scale import weighted_quantile
 from shuffleprox._typing import Floats
+
+
+@dataclass
+class Neighbour:
+    """What one regression leaves to the next, which has the same design and penalty."""
+
+    coordinates: Coordinates | None = None  # None until one is solved
+    dual_sum: Floats | float = 0.0  # which balances the penalty at its solution
+    is_canonical: bool = True  # whether to choose among tied optima
+
+    def count_crossings(self, problem: Problem, dual_sum: Floats) -> float:
+        """About how many rows change sides between a model with that sum and the solution.
+
+        Each changes the sum by about its weight, in coordinates that give the rows unit variance.
+        """
+        assert self.coordinates is not None
+        excess, basis = dual_sum - self.dual_sum, self.coordinates.basis
+        if basis is not None and basis.absorbed is None:
+            n_rows = problem.design.sample.rows.n_rows if basis.is_sampled else problem.n_rows
+            white = math.sqrt(n_rows) * (basis.whitener @ excess)
+        else:
+            frame = problem.design.columns.plain
+            variance = np.append(frame.variance, 1.0)
+            white = frame.gradient_in(excess) / np.sqrt(np.where(variance > 0, variance, np.inf))
+        loss = problem.task.loss
+        return math.sqrt(white @ white) / (loss.high - loss.low)
 
 
 def _correlate(block: Block, model: Floats) -> Floats:

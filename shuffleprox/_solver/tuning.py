@@ -108,6 +108,13 @@ PROXIMAL_GROWTH = 10  # after a rejected step, as in Levenberg and Marquardt's m
 SWITCH_FACTOR = 1.8  # interior points need more rounds after sweeps than their cost counts
 NEARLY_SOLVED = 0.01  # of the objective: a round that gains less began near the optimum
 
+# Neighbouring problems
+NEAR_QUANTILE = 0.051  # a longer step gains little over a fresh start, and would hold up a thread
+LONGEST_CHAIN = 50  # quantiles, which then share one fresh start
+SECANT_STEPS = 4  # fewer follow the path's noise, and more miss its bends
+FARTHEST_SECANT = 1.5  # times its length, may a secant be extended
+PER_CROSSING = 8  # rows are drawn for each that should change sides, so that none is missed
+
 # The method of multipliers
 CURVED_GRAMS = 3  # over its rows, as most of those with a curved loss are active
 MAX_SPARSE_MULTIPLIER_COLUMNS = 2048  # it keeps three dense matrices

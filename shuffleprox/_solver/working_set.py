@@ -29,6 +29,7 @@ class Ranking(NamedTuple):
     resolution: float
     pins: bool
     most_share: float = 1.0  # of the rows, that a joint problem's violators may add
+    is_band: bool = False  # see Plan
 
 
 class Odds(NamedTuple):
@@ -38,6 +39,7 @@ class Odds(NamedTuple):
     per_tied: float
     per_weight: float
     per_dual: float
+    least_importance: float = 0.0
 
 
 class Scan(NamedTuple):
@@ -192,7 +194,9 @@ class Duals:
 
     def rank_by(self, basis: Basis | None) -> None:
         if self.data.n_weighted > tuning.LEAST_DRAWN:
-            self.leverage = Leverage(self.design.columns.plain, find_probes(self.design, basis))
+            design = self.design
+            probes = design.shared(("probes", id(basis)), lambda: find_probes(design, basis))
+            self.leverage = Leverage(design.columns.plain, probes)
 
     def scan(
         self, scan: Scan, is_precise: bool, update: tuple[Indices, Any] | None
@@ -219,7 +223,7 @@ class Duals:
         data, odds, is_remote = self.data, None, self.data.whole is None
         if size < data.n_weighted and self.leverage is not None:
             histogram = data.fold_states(_count_importance, self.states, ranking, reads_rows=False)
-            odds = _choose_odds(histogram, size)
+            odds = _choose_odds(histogram, size, ranking.is_band)
         parts, copies, changes = data.fold_states(
             self._draw_block, self.states, ranking, odds, smoothing, is_precise, seed, is_remote
         )
@@ -241,14 +245,14 @@ class Duals:
         return np.concatenate(parts)
 
 
-def _choose_odds(histogram: Floats, size: float) -> Odds:
+def _choose_odds(histogram: Floats, size: float, is_band: bool) -> Odds:
     """Odds that draw about `size` rows: some blindly, some of the tied, and the rest by rank."""
     counts, sums = histogram[: -_core.N_TALLIES].reshape(-1, 2).T
     n_tied, tied_size, total_size, total_pull = histogram[-_core.N_TALLIES :]
-    n_blind, most_tied = tuning.BLIND_SHARE * size, tuning.TIED_SHARE * size
+    n_blind, most_tied = tuning.BLIND_SHARE * size * (not is_band), tuning.TIED_SHARE * size
     # At odds of 1 / edge, the bins above that edge are drawn whole.
-    expected = np.cumsum(sums) / _BIN_EDGES + (counts.sum() - np.cumsum(counts))
+    expected = np.cumsum(sums) / _BIN_EDGES * (not is_band) + (counts.sum() - np.cumsum(counts))
     edge = np.interp(n_blind + min(n_tied, most_tied) - size, -expected, _BIN_EDGES)
     per_tied = most_tied / tied_size if n_tied > most_tied else _BIN_EDGES[-1]
     per_dual = n_blind / 2 / total_pull if total_pull else 0.0
-    return Odds(1 / edge, per_tied, n_blind / 2 / total_size, per_dual)
+    return Odds(1 / edge, per_tied, n_blind / 2 / total_size, per_dual, edge * is_band)

@@ -1,0 +1,110 @@
+"""From a fit to the spread of its coefficients, by one method."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from shuffleprox._inference import cautions
+from shuffleprox._inference.bootstrap import Bootstrap
+from shuffleprox._inference.density import Density, bandwidth, kernel_width, sparsity
+from shuffleprox._inference.fit import Fit
+from shuffleprox._inference.sandwich import Sandwich, Spread
+from shuffleprox._inference.terms import Terms
+from shuffleprox._typing import Indices
+
+
+class Errors(NamedTuple):
+    """Terms are places among the names."""
+
+    spread: Spread
+    identified: Indices  # the terms that `spread` covers, in its order
+    shown: Indices  # all but the fixed effects
+    has_intercept: bool
+    df: int
+    n_clusters: int | None
+    n_draws: int | None  # the clusters or replicates, whichever are the fewer
+    warnings: list[str]
+    notes: list[str]
+
+
+def find_errors(fit: Fit, names: list[str], se: str, n_boot: int, seed: int) -> Errors:
+    design, columns = fit.design, fit.training.layout.columns
+    if se == "boot" and not design.data.in_memory:
+        raise ValueError("se='boot' needs X in memory. Compute it first, or use 'nid' or 'ker'.")
+    (terms,) = fit.training.run([partial(Terms.of, design)])
+    if fit.n_obs <= terms.rank:
+        raise ValueError(
+            f"{fit.n_obs:,} rows leave nothing over to measure the errors of {terms.rank:,} coefficients."
+        )
+    densities, warnings = _measure_densities(fit, terms, se)
+    if not terms.is_identified.any():
+        raise ValueError(
+            "Every coefficient is collinear with others, or is a fixed effect. Drop one dummy of each category."
+        )
+    places = np.append(np.arange(columns.n_all)[columns.where], -1) + design.fit_intercept
+    identified, absorbed = places[terms.is_identified], places[terms.is_absorbed & (places >= 0)]
+    weak, n_clusters = cautions.about_support(fit, terms, [names[term] for term in identified])
+    warnings += weak + cautions.about_tails(fit, terms)
+    spread = _find_spread(fit, terms, densities, n_boot, seed)
+
+    shown = np.delete(np.arange(len(names)), absorbed)
+    if collinear := [names[term] for term in np.setdiff1d(shown, identified)]:
+        warnings.append(
+            f"These terms are collinear, so their coefficients are arbitrary and their errors are "
+            f"NaN: {cautions.listed(collinear)}. Drop one of each set, such as one dummy of a category."
+        )
+    notes = []
+    if len(absorbed):
+        notes.append(
+            f"{np.count_nonzero(terms.is_absorbed[:-1]):,} fixed effects, and any intercept, are not shown."
+        )
+    df = (
+        fit.n_obs - terms.rank
+        if n_clusters is None
+        else min(fit.n_obs - terms.rank, n_clusters - 1)
+    )
+    n_draws = min(n_boot, n_clusters or n_boot) if se == "boot" else n_clusters
+    order = np.argsort(identified)
+    spread = spread._replace(roots=spread.roots[..., order])
+    counts = (df, n_clusters, n_draws)
+    return Errors(
+        spread, identified[order], shown, design.fit_intercept, *counts, warnings, warnings + notes
+    )
+
+
+def _measure_densities(fit: Fit, terms: Terms, se: str) -> tuple[list[Density], list[str]]:
+    """With any caution about ties. The bootstrap's are a kernel's, and only guide its steps."""
+    densities, tied = [], []
+    levels = zip(fit.quantiles.tolist(), fit.models, fit.residuals(), strict=True)
+    for quantile, model, residuals in levels:
+        tied += [quantile] * cautions.has_ties(residuals, quantile, terms.rank)
+        if se == "nid":
+            width = 2 * bandwidth(quantile, fit.n_obs)
+        elif se == "iid":
+            width = sparsity(residuals, quantile, terms.rank)
+        else:
+            width = kernel_width(residuals, quantile)
+        if se in ("iid", "ker") and not residuals.zero < width < np.inf:
+            raise cautions.too_many_ties(quantile)
+        densities.append(Density(se, quantile, model, residuals.zero, width))
+    if se == "nid":
+        steps = np.array([each.width / 2 for each in densities])
+        low, high = fit.models_at(fit.quantiles + np.array([-steps, steps]))
+        densities = [
+            each._replace(difference=d) for each, d in zip(densities, high - low, strict=True)
+        ]
+    return densities, cautions.about_ties(tied)
+
+
+def _find_spread(
+    fit: Fit, terms: Terms, densities: list[Density], n_boot: int, seed: int
+) -> Spread:
+    if densities[0].kind != "boot":
+        return Sandwich(fit, terms, densities).spread()
+    has_steps = not terms.is_absorbed.any() and all(
+        each.zero < each.width < np.inf for each in densities
+    )
+    return Bootstrap(
+        fit, terms, Sandwich(fit, terms, densities) if has_steps else None, seed
+    ).spread(n_boot)
