@@ -18,6 +18,8 @@ METHODS = (
     "densify",
     "plot",
     "from_estimator",
+    "to_frame",
+    "test_equal_slopes",
 )
 LISTS = ("Parameters", "Attributes", "Returns")
 
@@ -52,7 +54,7 @@ def as_markdown(docstring: str, seen: set[str]) -> str:
 
 def describe(name: str, thing: Any, depth: int, seen: set[str]) -> list[str]:
     parts = [f"{'#' * depth} `{name}`"]
-    if not inspect.ismodule(thing):
+    if not (inspect.ismodule(thing) or thing is shuffleprox.Summary):  # which users never construct
         signature = inspect.signature(thing)
         bare = [
             p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"

@@ -70,7 +70,9 @@ class Summary:
 
     def __post_init__(self) -> None:
         errors = self._errors
-        self.df, self.n_clusters, self.notes = errors.df, errors.n_clusters, errors.notes
+        self.df, self.n_clusters, self.notes = errors.df, errors.n_clusters, errors.warnings.copy()
+        if n_absorbed := len(self.names) - len(errors.shown):
+            self.notes.append(f"{n_absorbed:,} terms are fixed effects, and are not shown.")
         stderr = np.full((np.size(self.quantile), len(self.names)), np.nan)
         stderr[:, errors.identified] = errors.spread.stderr()
         self.stderr = stderr.reshape(self.coef.shape)

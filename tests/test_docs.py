@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shuffleprox
 
 ROOT = Path(__file__).parents[1]
+RECIPES = ("probabilities_and_onnx", "conformal_intervals")  # which have tests of their own
 
 
 @pytest.mark.parametrize("name", shuffleprox.__all__)
@@ -29,7 +30,7 @@ def test_the_reference_is_up_to_date():
 
 @pytest.mark.parametrize(
     "example",
-    [path for path in sorted((ROOT / "examples").glob("*.py")) if "onnx" not in path.stem],
+    [path for path in sorted((ROOT / "examples").glob("*.py")) if path.stem not in RECIPES],
     ids=lambda path: path.stem,
 )
 def test_example_scripts_run(example, tmp_path, monkeypatch, capsys):
@@ -45,6 +46,12 @@ def test_the_hard_instance_costs_the_square_root_of_n():
     n, eta = 512, 1 / (2 * 512 * 512**-0.25 * 2**-0.5)
     assert gap(n, "rr", eta, 0) == pytest.approx(eta * (n / 8) ** 0.5, rel=0.05)
     assert gap(n, "iid", eta, 0) < 2 * eta
+
+
+def test_the_recipe_for_conformal_intervals():
+    found = runpy.run_path(str(ROOT / "examples" / "conformal_intervals.py"))
+    assert found["plain"] < 0.8
+    assert found["covered"] == pytest.approx(0.9, abs=0.025)
 
 
 def test_the_recipes_for_probabilities_and_onnx():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from oracles import assert_certified, make_case
 
 from shuffleprox._data.rows import Rows
-from shuffleprox._solver import policy, systems, tuning
+from shuffleprox._solver import policy, sparse_system, systems, tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.multipliers import Multipliers
@@ -121,7 +121,7 @@ def test_a_lying_method_gets_no_false_certificate(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("has_intercept", [True, False])
-@pytest.mark.parametrize("kind", ["Column", "Eliminating", "Iterative", "Row"])
+@pytest.mark.parametrize("kind", ["Column", "Sparse", "Row"])
 def test_linear_systems(kind, has_intercept, instruction_set):
     rng = np.random.default_rng(0)
     X = np.c_[np.eye(9)[rng.integers(9, size=60)], rng.normal(size=(60, 4))]
@@ -131,9 +131,11 @@ def test_linear_systems(kind, has_intercept, instruction_set):
     size = A.shape[1]
     matrix = np.diag(diagonal[:size]) + (A.T * scaling) @ A
     expected = np.linalg.solve(matrix, right[:size] - A.T @ (scaling * push))
-    for layout in (sp.csr_array, np.asarray)[: 1 + (kind != "Eliminating")]:
+    for layout in (sp.csr_array, np.asarray):
         arguments = (Rows.of(layout(X)), chosen, has_intercept, Progress(1000))
-        system = getattr(systems, f"{kind}System")(*arguments)
+        system = getattr(sparse_system if kind == "Sparse" else systems, f"{kind}System")(
+            *arguments
+        )
         assert system.factor(scaling, diagonal)
         move, change = system.solve(right, push)
         assert_allclose(move, np.r_[expected, 0][:14], atol=1e-7)
@@ -142,7 +144,8 @@ def test_linear_systems(kind, has_intercept, instruction_set):
 
 def test_interior_points_with_conjugate_gradients(monkeypatch):
     monkeypatch.setattr(tuning, "NARROW_COLUMNS", 4)
-    monkeypatch.setattr(tuning, "MAX_FACTOR_SIZE", 8)
+    monkeypatch.setattr(tuning, "DEAR_FACTOR_SIZE", 8)
+    monkeypatch.setattr(sparse_system, "can_factor", lambda _: False)
     monkeypatch.setattr(systems.ColumnSystem, "_invert", lambda _: pytest.fail("it factored"))
     case = make_case("absolute", n=150, d=20, density=0.1)
     assert_certified(case, case.fit(sp.csr_array(case.X)))

@@ -63,6 +63,11 @@ class Bootstrap:
         drawn = _BY_BYTE.take(np.frombuffer(rng.bytes(size), np.uint8), mode="clip")
         return drawn if self.clusters is None else drawn[self.clusters[1]]
 
+    def _neighbour(self, model: Floats) -> Neighbour:
+        neighbour = Neighbour(self.coordinates, is_canonical=False)
+        neighbour.measure_leverage(self.fit.design, model)
+        return neighbour
+
     def _solve(self, number: int, replicates: range) -> list[tuple[Floats, bool]]:
         fit, whole, training = self.fit, self.whole, self.fit.training
         task, model, found = training.tasks[number], fit.models[number], []
@@ -72,6 +77,7 @@ class Bootstrap:
             # The sandwich counts frequency weights as they were given.
             vectors, step = self.sandwich.vectors[0], self.sandwich.bread(number, slice(None)).T
             step *= fit.weighting.mean if fit.weighting.is_frequency else 1.0
+        neighbour = fit.design.shared(("neighbour", number), partial(self._neighbour, model))
         for replicate in replicates:
             factors, start = self.factors(replicate), model
             if self.sandwich is not None:
@@ -85,7 +91,7 @@ class Bootstrap:
             progress = Progress(training.settings.max_iter, training.cancelled)
             arguments = (design, task, [Penalty()], training.settings, progress, start)
             (solution,) = solve_path(
-                *arguments, neighbour=Neighbour(coordinates, is_canonical=False)
+                *arguments, neighbour=replace(neighbour, coordinates=coordinates)
             )
             found.append((solution.model[self.terms.is_identified], solution.converged))
             self._report()
@@ -104,8 +110,8 @@ class Bootstrap:
         models, converged = zip(*itertools.chain(*self.fit.training.run(jobs)), strict=True)
         if not all(converged):
             warnings.warn(
-                f"{converged.count(False)} of the bootstrap's fits were not proved optimal. Replace "
-                "any huge fill values, or use se='nid'.",
+                f"{converged.count(False)} of the bootstrap's fits were not proved optimal. "
+                "Replace any huge fill values, or use se='nid'.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -17,6 +17,7 @@ _MOST_TIED = 0.1  # of the rows within a bandwidth either side; the density is t
 _LEAST_TAIL = 5  # rows beyond the quantile, and one for each term, for the normal limit to hold
 _LEAST_CLUSTERS = 20  # with fewer, 95% intervals cover under 90%
 _LEAST_SUPPORT = 3  # effective rows or clusters behind one coefficient
+_LEAST_BETWEEN = 6  # rows a coefficient between nid's two fits; with fewer, it covers under 90%
 _MOST_NAMED = 10
 _DITHER = "If y is a count or is rounded, add uniform noise of one step to it and refit"
 
@@ -42,8 +43,19 @@ def has_ties(residuals: Residuals, quantile: float, rank: int) -> bool:
 
 
 def about_ties(quantiles: Sequence[float]) -> list[str]:
-    text = f"Many rows tie at quantile {listed(quantiles)}, so no method's errors can be trusted there. {_DITHER}."
+    text = (
+        f"Many rows tie at quantile {listed(quantiles)}, so no method's errors can be trusted "
+        f"there. {_DITHER}."
+    )
     return [text] * bool(quantiles)
+
+
+def about_collinear(names: Sequence[str]) -> list[str]:
+    text = (
+        "These terms are collinear, so their coefficients are arbitrary and their errors are NaN: "
+        f"{listed(names)}. Drop one of each set, such as one dummy of a category."
+    )
+    return [text] * bool(names)
 
 
 def about_tails(fit: Fit, terms: Terms) -> list[str]:
@@ -54,6 +66,16 @@ def about_tails(fit: Fit, terms: Terms) -> list[str]:
         "cannot be trusted. Use a more central quantile, fewer columns or more rows."
     )
     return [text] * bool(len(extreme))
+
+
+def about_nid(fit: Fit, terms: Terms) -> list[str]:
+    least = _LEAST_BETWEEN * terms.rank / fit.n_obs
+    thin = [each for each in fit.quantiles.tolist() if 2 * bandwidth(each, fit.n_obs) < least]
+    text = (
+        f"At quantile {listed(thin)} there are too few rows for each coefficient or fixed effect, "
+        "so the errors of se='nid' are probably too small. Use se='ker' or 'boot'."
+    )
+    return [text] * bool(thin)
 
 
 def _influence(block: Block, weighting: Weighting, responses: Floats) -> Any:
@@ -87,7 +109,7 @@ def about_support(fit: Fit, terms: Terms, names: Sequence[str]) -> tuple[list[st
         if count < _LEAST_CLUSTERS:
             return [
                 f"There are only {count} clusters, so the errors are probably too small. Use "
-                f"{_LEAST_CLUSTERS} or more finer clusters, or fit each cluster alone and compare them."
+                f"{_LEAST_CLUSTERS} or more finer ones, or fit each alone and compare the fits."
             ], count
         kind, advice = "clusters", "Use finer clusters, or ignore those lines"
         found = found.sums.sum(axis=0), (found.sums**2).sum(axis=0)

@@ -18,7 +18,7 @@ _MOST_PANELS = 36
 
 def _heading(summary: "Summary") -> str:
     clusters = "" if summary.n_clusters is None else f" in {summary.n_clusters:,} clusters"
-    return f"Quantile regression on {summary.n_obs:,} rows{clusters}, with {summary.se} standard errors"
+    return f"Quantile regression on {summary.n_obs:,} rows{clusters}, with {summary.se} errors"
 
 
 def _tables(summary: "Summary") -> Iterator[tuple[str, list[list[str]]]]:
@@ -58,8 +58,9 @@ def as_html(summary: "Summary") -> str:
         )
         head = f"{tagged('caption', caption)}<thead><tr>{tagged('th', *header)}</tr></thead>"
         parts.append(f"<table>{head}<tbody>{body}</tbody></table>")
+    parts.append(tagged("p", *summary.notes))
     # These classes keep a notebook from reading dollar signs in names as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}{tagged("p", *summary.notes)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def plot(summary: "Summary", terms: Indices, axes: Any) -> Any:

@@ -18,14 +18,13 @@ class Errors(NamedTuple):
     """Terms are places among the names."""
 
     spread: Spread
-    identified: Indices  # the terms that `spread` covers, in its order
+    identified: Indices  # the terms that `spread` covers, increasing
     shown: Indices  # all but the fixed effects
     has_intercept: bool
     df: int
     n_clusters: int | None
     n_draws: int | None  # the clusters or replicates, whichever are the fewer
     warnings: list[str]
-    notes: list[str]
 
 
 def find_errors(fit: Fit, names: list[str], se: str, n_boot: int, seed: int) -> Errors:
@@ -33,43 +32,31 @@ def find_errors(fit: Fit, names: list[str], se: str, n_boot: int, seed: int) -> 
     if se == "boot" and not design.data.in_memory:
         raise ValueError("se='boot' needs X in memory. Compute it first, or use 'nid' or 'ker'.")
     (terms,) = fit.training.run([partial(Terms.of, design)])
-    if fit.n_obs <= terms.rank:
-        raise ValueError(
-            f"{fit.n_obs:,} rows leave nothing over to measure the errors of {terms.rank:,} coefficients."
-        )
+    if (df := fit.n_obs - terms.rank) <= 0:
+        raise ValueError(f"Errors of {terms.rank:,} terms need more than {fit.n_obs:,} rows.")
     densities, warnings = _measure_densities(fit, terms, se)
     if not terms.is_identified.any():
         raise ValueError(
-            "Every coefficient is collinear with others, or is a fixed effect. Drop one dummy of each category."
+            "Every coefficient is a fixed effect or is collinear with others, so none has an "
+            "error. Drop one dummy of each category."
         )
     places = np.append(np.arange(columns.n_all)[columns.where], -1) + design.fit_intercept
     identified, absorbed = places[terms.is_identified], places[terms.is_absorbed & (places >= 0)]
+    shown, order = np.delete(np.arange(len(names)), absorbed), np.argsort(identified)
     weak, n_clusters = cautions.about_support(fit, terms, [names[term] for term in identified])
-    warnings += weak + cautions.about_tails(fit, terms)
+    thin = cautions.about_nid(fit, terms) if se == "nid" else []
+    warnings += weak + (cautions.about_tails(fit, terms) or thin)
+    warnings += cautions.about_collinear([names[term] for term in np.setdiff1d(shown, identified)])
     spread = _find_spread(fit, terms, densities, n_boot, seed)
-
-    shown = np.delete(np.arange(len(names)), absorbed)
-    if collinear := [names[term] for term in np.setdiff1d(shown, identified)]:
-        warnings.append(
-            f"These terms are collinear, so their coefficients are arbitrary and their errors are "
-            f"NaN: {cautions.listed(collinear)}. Drop one of each set, such as one dummy of a category."
-        )
-    notes = []
-    if len(absorbed):
-        notes.append(
-            f"{np.count_nonzero(terms.is_absorbed[:-1]):,} fixed effects, and any intercept, are not shown."
-        )
-    df = (
-        fit.n_obs - terms.rank
-        if n_clusters is None
-        else min(fit.n_obs - terms.rank, n_clusters - 1)
-    )
-    n_draws = min(n_boot, n_clusters or n_boot) if se == "boot" else n_clusters
-    order = np.argsort(identified)
-    spread = spread._replace(roots=spread.roots[..., order])
-    counts = (df, n_clusters, n_draws)
     return Errors(
-        spread, identified[order], shown, design.fit_intercept, *counts, warnings, warnings + notes
+        spread._replace(roots=spread.roots[..., order]),
+        identified[order],
+        shown,
+        design.fit_intercept,
+        df if n_clusters is None else min(df, n_clusters - 1),
+        n_clusters,
+        min(n_boot, n_clusters or n_boot) if se == "boot" else n_clusters,
+        warnings,
     )
 
 
@@ -85,7 +72,7 @@ def _measure_densities(fit: Fit, terms: Terms, se: str) -> tuple[list[Density], 
             width = sparsity(residuals, quantile, terms.rank)
         else:
             width = kernel_width(residuals, quantile)
-        if se in ("iid", "ker") and not residuals.zero < width < np.inf:
+        if se != "nid" and not residuals.zero < width < np.inf:
             raise cautions.too_many_ties(quantile)
         densities.append(Density(se, quantile, model, residuals.zero, width))
     if se == "nid":
@@ -102,9 +89,7 @@ def _find_spread(
 ) -> Spread:
     if densities[0].kind != "boot":
         return Sandwich(fit, terms, densities).spread()
-    has_steps = not terms.is_absorbed.any() and all(
-        each.zero < each.width < np.inf for each in densities
-    )
+    has_steps = not terms.is_absorbed.any()
     return Bootstrap(
         fit, terms, Sandwich(fit, terms, densities) if has_steps else None, seed
     ).spread(n_boot)

@@ -118,7 +118,7 @@ class Fit:
         )
 
     def residuals(self) -> Iterator[Residuals]:
-        """For each quantile in turn, once they have shown that the model is these data's optimum."""
+        """For each quantile in turn, once they show the model to be these data's optimum."""
         data = self.design.data
         size = max(_MOST_GATHERED // data.n_weighted, 1)
         roundings = _ROUNDING * np.abs(self.models) @ np.append(self.design.columns.size, 1.0)
@@ -151,7 +151,7 @@ class Fit:
         if gap > 2 * tuning.EXACT_TOL * max(objective, floor) + rounding:
             raise ValueError(
                 f"The model has not converged: its gap is {gap:.2g} on an objective of "
-                f"{objective:.6g}. Refit with tol={tuning.EXACT_TOL:g}, the default, and enough max_iter."
+                f"{objective:.6g}. Refit with tol={tuning.EXACT_TOL:g}, and enough max_iter."
             )
 
     def models_at(self, quantiles: Floats) -> Floats:

@@ -19,7 +19,7 @@ _FAINT_TERM = 1e-11  # of a null vector's largest, is what rounding leaves on a 
 
 
 class Features(NamedTuple):
-    """Each is the value of a model, or `vector`. Quantiles share them unless effects are absorbed."""
+    """Each is the value of a model. The quantiles share them, unless effects are absorbed."""
 
     vectors: Floats  # one set, or one for each quantile
     coordinates: (

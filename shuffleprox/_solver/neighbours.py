@@ -51,6 +51,8 @@ def solve_chain(
     for count, task in enumerate(tasks):
         if count:
             start = _predict(design, tasks[: count + 1], [each.model for each in solutions])
+        if count % tuning.LEVERAGE_STEPS == 1 and len(tasks) - count >= tuning.LEAST_LEVERAGE_STEPS:
+            neighbour.measure_leverage(design, solutions[-1].model)
         arguments = (design, task, [penalty], settings, next(progresses), start)
         solutions += solve_path(*arguments, neighbour=neighbour)
     return solutions

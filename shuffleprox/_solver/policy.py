@@ -11,6 +11,7 @@ from shuffleprox._solver.plans import (
     Report,
     exact_plan,
     few_rows,
+    fitting_size,
     plan_cost,
     sample_size,
     sampled_plan,
@@ -41,7 +42,7 @@ def near_plan(first: Plan, shape: Shape, n_crossing: float) -> Plan:
     size = few_rows(first.dimension) + tuning.PER_CROSSING * n_crossing
     if isinstance(first.method, DualAscent) or not size <= shape.max_rows:
         return first
-    exact = exact_plan(first, shape, size)
+    exact = exact_plan(first, shape, 0)._replace(size=fitting_size(size, tuning.EXACT_SHARE, shape))
     is_cheaper = plan_cost(exact, shape) <= plan_cost(first, shape) + first.is_sampled * plan_cost(
         exact_plan(first, shape, 0), shape
     )

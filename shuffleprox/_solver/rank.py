@@ -50,6 +50,10 @@ def _gram(block: Block, shift: Floats | None) -> Floats:
         return block.rows.shifted(shift).gram(row_weights(block))
 
 
+def full_gram(design: Design) -> Floats:
+    return design.shared("gram", lambda: design.data.fold(_gram, design.columns.plain.shift))
+
+
 def _values(rows: Rows, chosen: Indices, vectors: Floats) -> tuple[Floats, Floats]:
     """As `multiply_precisely`, but column by column, as most vectors use few of them."""
     used = np.flatnonzero(vectors[:, :-1].any(axis=0))
@@ -154,7 +158,7 @@ def find_basis(design: Design, ridge: float) -> Basis:
     is_sampled = factor.shape[1] == len(live)
     if not is_sampled:
         if sample.rows.n_rows < data.n_weighted:
-            gram = design.shared("gram", lambda: data.fold(_gram, plain.shift))
+            gram = full_gram(design)
         order, factor = first_pivots(gram, gram.diagonal() / gram[-1, -1], 1.0)
     start = _Start(live, centred_columns(design, live), order, factor, gram[-1, -1], is_sampled)
     return _resolve(design, start, ridges, None)

@@ -40,7 +40,7 @@ class Rounds:
         self.goal = Goal.of(problem, tol, self.coordinates.is_absorbed, is_canonical)
         self.shape = Shape.of(problem, self.coordinates, self.goal.is_exact)
         self._is_precise = self.coordinates.needs_precision
-        duals.rank_by(self.coordinates.basis)
+        duals.rank_by(self.coordinates.basis, neighbour and neighbour.leverage)
         self._may_hide_twins = self.goal.is_exact and self.coordinates.penalty.l1 > 0
         self._smoothing = 0.0  # the width over which sampled rounds smooth the kinks
         self._resolution = math.inf  # of the last scan

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from shuffleprox._data.blocks import Block
+from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import scan_afresh
 from shuffleprox._solver.coordinates import Coordinates
+from shuffleprox._solver.design import Design
+from shuffleprox._solver.leverage import Leverage, SandwichLeverage
+from shuffleprox._solver.plans import few_rows
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.rank import row_weights
 from shuffleprox._solver.scale import weighted_quantile
@@ -21,6 +25,14 @@ class Neighbour:
     coordinates: Coordinates | None = None  # None until one is solved
     dual_sum: Floats | float = 0.0  # which balances the penalty at its solution
     is_canonical: bool = True  # whether to choose among tied optima
+    leverage: Leverage | None = None
+
+    def measure_leverage(self, design: Design, model: Floats) -> None:
+        """About that model, if rows will be drawn and the columns can be whitened."""
+        basis = self.coordinates and self.coordinates.basis
+        is_tall = design.data.n_weighted > few_rows(design.data.n_columns) + tuning.LEAST_DRAWN
+        if is_tall and basis and basis.absorbed is None and len(basis.whitener):
+            self.leverage = SandwichLeverage(design, basis, model)
 
     def count_crossings(self, problem: Problem, dual_sum: Floats) -> float:
         """About how many rows change sides between a model with that sum and the solution.

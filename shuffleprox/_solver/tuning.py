@@ -113,6 +113,10 @@ NEAR_QUANTILE = 0.051  # a longer step gains little over a fresh start, and woul
 LONGEST_CHAIN = 50  # quantiles, which then share one fresh start
 SECANT_STEPS = 4  # fewer follow the path's noise, and more miss its bends
 FARTHEST_SECANT = 1.5  # times its length, may a secant be extended
+LEVERAGE_STEPS = 16  # quantiles, over which the rows' densities change little
+LEAST_LEVERAGE_STEPS = 4  # fewer would not repay measuring them
+DENSITY_SHARE = 0.1  # of the rows lie within the width of that measure
+LEAST_DENSITY = 1e-3  # of the mean, along a direction that the sample misses
 PER_CROSSING = 8  # rows are drawn for each that should change sides, so that none is missed
 
 # The method of multipliers

@@ -14,7 +14,7 @@ from shuffleprox._problem import Targets, Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import Evidence, new_sums
 from shuffleprox._solver.design import Design
-from shuffleprox._solver.frame import Frame
+from shuffleprox._solver.leverage import Leverage, ScaledLeverage
 from shuffleprox._solver.rank import Basis, find_probes
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -79,25 +79,6 @@ class RowState:
         twin = type(self)()
         vars(twin).update(vars(self), is_borrowed=True)
         return twin
-
-
-class Leverage(NamedTuple):
-    """How far an error in the model moves each row: its squared norm with each column scaled,
-    plus its squares along any `probes`, which are directions that only a few rows pin down."""
-
-    frame: Frame
-    probes: Floats
-
-    def of(self, block: Block) -> Array:
-        if (key := f"norm {len(self.probes)}") not in block.cache:
-            variance = self.frame.variance
-            metric = 1 / np.where(variance > tuning.LEAST_VARIANCE, variance, np.inf)
-            squares = block.rows.shifted(self.frame.shift).squared_norms(metric)
-            norm = np.fmin(1 + squares, 1e30).astype(np.float32)  # NaN too
-            for probe in self.probes:
-                norm += np.fmin(abs(block.rows.multiply(probe)), 1e15) ** 2  # fits a float32
-            block.cache[key] = norm
-        return block.cache[key]
 
 
 def _scan(
@@ -192,11 +173,13 @@ class Duals:
         self.leverage: Leverage | None = None
         self.pending: tuple[Indices, Floats] | None = None  # values for the first scan to store
 
-    def rank_by(self, basis: Basis | None) -> None:
-        if self.data.n_weighted > tuning.LEAST_DRAWN:
+    def rank_by(self, basis: Basis | None, known: Leverage | None = None) -> None:
+        if known is not None:
+            self.leverage = known
+        elif self.data.n_weighted > tuning.LEAST_DRAWN:
             design = self.design
             probes = design.shared(("probes", id(basis)), lambda: find_probes(design, basis))
-            self.leverage = Leverage(design.columns.plain, probes)
+            self.leverage = ScaledLeverage(design.columns.plain, probes)
 
     def scan(
         self, scan: Scan, is_precise: bool, update: tuple[Indices, Any] | None
