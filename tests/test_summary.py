@@ -208,7 +208,7 @@ def cauchy_data(n, seed):
         (make_data, "nid", 200),
         (make_data, "boot", 80),
         (cauchy_data, "iid", 200),
-        (cauchy_data, "ker", 200),
+        (cauchy_data, "nid", 200),
         (clustered_data, "nid", 200),
         (clustered_data, "ker", 200),
         (clustered_data, "boot", 80),
@@ -223,6 +223,11 @@ def test_coverage(make, se, n_runs):
     ]
     coverage = np.mean([low < 1 < high for low, high in ends])
     assert coverage == pytest.approx(0.8, abs=3 * 0.4 / n_runs**0.5)
+
+
+def test_the_kernel_errs_on_the_wide_side_at_a_sharp_peak():
+    found = summarise(*cauchy_data(2000, 0), se="ker")
+    assert 1 < found.stderr[1] / (np.pi / 2 / 2000**0.5) < 1.4
 
 
 @pytest.mark.parametrize("se", ["ker", "boot"])

@@ -14,6 +14,7 @@ from shuffleprox._estimators.training import Training
 from shuffleprox._problem import Penalty, Task, pinball
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import ROUNDOFF
+from shuffleprox._solver.problem import usual_scale
 from shuffleprox._typing import Floats
 from shuffleprox.regressors import ShuffleQuantileRegressor
 
@@ -122,6 +123,7 @@ class Fit:
         data = self.design.data
         size = max(_MOST_GATHERED // data.n_weighted, 1)
         roundings = _ROUNDING * np.abs(self.models) @ np.append(self.design.columns.size, 1.0)
+        roundings += tuning.SNAP * usual_scale(self.design, self.training.tasks[0]).spread
         for first in range(0, len(self.models), size):
             models = self.models[first : first + size]
             *lines, count = np.hstack(data.fold(_gather, models, self.weighting))
