@@ -117,3 +117,24 @@ def test_the_sparse_system_over_several_rounds_of_elimination(is_iterative, inst
     assert system.factor(scaling, diagonal)
     expected = np.linalg.solve((A.T * scaling) @ A + np.diag(diagonal), right)
     assert_allclose(system.solve(right, 0.0)[0], expected, atol=1e-4 if is_iterative else 1e-9)
+
+
+@pytest.mark.parametrize("kind", ["chain of firms", "trends in calendar years"])
+def test_a_constant_of_each_unit_beside_weakly_linked_effects(kind):
+    unit, period = balanced(2000, 7)
+    constant = np.random.default_rng(1).normal(size=2000)[unit]
+    codes = (unit, unit + period % 2)[: 2 if kind == "chain of firms" else 1]
+    X, y = make_panel(codes, extra=constant)
+    if len(codes) == 1:
+        X = sp.hstack([X, dummies(unit, True) * (2010.0 + period[:, None])], "csr")
+    model = ShuffleQuantileRegressor().fit(X, y)
+    without = ShuffleQuantileRegressor().fit(X[:, np.arange(X.shape[1]) != 2], y)
+    assert model.objective_ == pytest.approx(without.objective_, rel=1e-9)
+    assert model.dual_gap_ <= 1e-6 * model.objective_
+    assert model.rank_ == X.shape[1] - 1
+
+
+def test_bounds_with_every_dummy():
+    X, y = make_panel(balanced(220, 4), drops_first=False)
+    case = Case(X, y, "absolute", bounds=(0, np.inf))
+    assert_certified(case, case.fit())

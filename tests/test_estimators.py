@@ -203,7 +203,7 @@ def test_metadata_routing():
 
 
 def test_several_quantiles():
-    case, levels = make_case("pinball", n=60), [0.9, 0.1, 0.5, 0.55]
+    case, levels = make_case("pinball", n=60), [0.9, 0.1, 0.5, 0.56]
     model = ShuffleQuantileRegressor(levels, random_state=0).fit(case.X, case.y)
     for number, level in enumerate(levels):
         alone = ShuffleQuantileRegressor(level, random_state=0).fit(case.X, case.y)

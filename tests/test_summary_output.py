@@ -94,6 +94,14 @@ def test_models_without_errors(model, message):
         summary(model.fit(X, y), X, y)
 
 
+def test_a_huge_target_does_not_hide_other_data():
+    spoilt = np.r_[1e12, y[1:]]
+    model = ShuffleQuantileRegressor().fit(X, spoilt)
+    assert_allclose(summary(model, X, spoilt).stderr, summarise(X, y).stderr, 0.05)
+    with pytest.raises(ValueError, match="not the data"):
+        summary(model, X[:, ::-1], spoilt)
+
+
 def test_other_models():
     with pytest.raises(TypeError, match="ShuffleSVC"):
         summary(ShuffleSVC().fit(X, y > 2), X, y)
@@ -142,6 +150,8 @@ def test_bad_arguments(arguments, message):
         ),
         ((X.round(), y.round()), {"se": "ker"}, "Many rows tie"),
         (make_panel(balanced(210, 5)[:1]), {}, "Use se='ker'"),
+        ((np.c_[X, np.arange(600) < 20], y), {"quantile": 0.9, "se": "ker"}, "'x3': too few rows"),
+        ((X[:, 1:2], y - y.mean()), {"fit_intercept": False}, "differ between se='nid' and 'ker'"),
     ],
 )
 def test_warnings_also_stand_under_the_table(data, options, message):

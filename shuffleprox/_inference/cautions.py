@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from shuffleprox._data.blocks import Block, merge
+from shuffleprox._data.rows import Rows
 from shuffleprox._inference.clusters import ClusterSums
 from shuffleprox._inference.density import bandwidth
 from shuffleprox._inference.fit import Fit, Residuals, Weighting
@@ -18,6 +20,7 @@ _LEAST_TAIL = 5  # rows beyond the quantile, and one for each term, for the norm
 _LEAST_CLUSTERS = 20  # with fewer, 95% intervals cover under 90%
 _LEAST_SUPPORT = 3  # effective rows or clusters behind one coefficient
 _LEAST_BETWEEN = 6  # rows a coefficient between nid's two fits; with fewer, it covers under 90%
+_MOST_DISAGREEMENT = 3  # between two methods' errors; the kernel alone explains a factor of under 2
 _MOST_NAMED = 10
 _DITHER = "If y is a count or is rounded, add uniform noise of one step to it and refit"
 
@@ -29,15 +32,16 @@ def listed(items: Sequence[Any]) -> str:
 
 def too_many_ties(quantile: float) -> ValueError:
     return ValueError(
-        f"Too many rows tie at quantile {quantile:g} to estimate a density. {_DITHER}."
+        f"There are too few rows, or too many tie at quantile {quantile:g}, to estimate a density. "
+        f"{_DITHER}."
     )
 
 
 def has_ties(residuals: Residuals, quantile: float, rank: int) -> bool:
     """Beyond the rows that any fit passes through."""
     n_obs, n_zero = (
-        residuals.count.sum(),
-        residuals.count @ (abs(residuals.values) < residuals.zero),
+        residuals.repeats.sum(),
+        residuals.repeats @ (abs(residuals.values) < residuals.zero),
     )
     return bool(n_zero - rank > max(_MOST_TIED * 2 * bandwidth(quantile, n_obs) * n_obs, rank))
 
@@ -76,6 +80,38 @@ def about_nid(fit: Fit, terms: Terms) -> list[str]:
         "so the errors of se='nid' are probably too small. Use se='ker' or 'boot'."
     )
     return [text] * bool(thin)
+
+
+def about_disagreement(se: str, ratios: Floats, names: Sequence[str]) -> list[str]:
+    """`ratios` are of its errors to the kernel's, by quantile and name."""
+    is_far = (np.fmax(ratios, 1 / ratios) > _MOST_DISAGREEMENT).any(axis=0)
+    text = (
+        f"The errors of {listed(list(compress(names, is_far)))} differ between se={se!r} and 'ker' "
+        f"by a factor of over {_MOST_DISAGREEMENT}, so at least one is wrong. Use se='boot'."
+    )
+    return [text] * bool(is_far.any())
+
+
+def _count_entries(block: Block, weighting: Weighting) -> Floats:
+    total = np.zeros(block.rows.n_columns + 1)
+    for piece in block.pieces(1):
+        is_entry = piece.rows.take(piece.weighted_rows()).matrix() != 0
+        total += Rows.of(is_entry.astype(np.float32)).combine(weighting.of(piece)[1])
+    return total
+
+
+def about_rare_columns(fit: Fit, terms: Terms, names: Sequence[str], se: str) -> list[str]:
+    """Dummies, say, with next to no rows beyond the quantile or between nid's two fits."""
+    share = np.minimum(fit.quantiles, 1 - fit.quantiles).min()
+    if se == "nid":
+        share = min(share, *(2 * bandwidth(each, fit.n_obs) for each in fit.quantiles))
+    n_entries = fit.design.data.fold(_count_entries, fit.weighting)[terms.is_identified]
+    is_rare = (share * n_entries < _LEAST_SUPPORT) & (2 * n_entries < fit.n_obs)
+    text = (
+        f"{listed(list(compress(names, is_rare)))}: too few rows that are not 0 lie near the "
+        f"quantile to trust the error. Merge rare categories{', or use ker or boot' * (se == 'nid')}."
+    )
+    return [text] * bool(is_rare.any())
 
 
 def _influence(block: Block, weighting: Weighting, responses: Floats) -> Any:

@@ -32,7 +32,9 @@ def bandwidth(quantile: float, n_obs: float) -> float:
 def _ranked(residuals: Residuals, keys: Floats, ranks: Array) -> Floats:
     """The residuals with those ranks by the keys, from 0 and with each row counted in full."""
     order = np.argsort(keys)
-    return residuals.values[order[np.searchsorted(residuals.count[order].cumsum(), ranks, "right")]]
+    return residuals.values[
+        order[np.searchsorted(residuals.repeats[order].cumsum(), ranks, "right")]
+    ]
 
 
 def kernel_width(residuals: Residuals, quantile: float) -> float:
@@ -51,8 +53,8 @@ def kernel_width(residuals: Residuals, quantile: float) -> float:
 
 def sparsity(residuals: Residuals, quantile: float, rank: int) -> float:
     """One over the density that all rows share: the slope of the sorted residuals nearest to 0."""
-    sizes, n_obs = np.abs(residuals.values), residuals.count.sum()
-    n_zero = residuals.count[sizes < residuals.zero].sum()
+    sizes, n_obs = np.abs(residuals.values), residuals.repeats.sum()
+    n_zero = residuals.repeats[sizes < residuals.zero].sum()
     n_used = 1 + max(rank + 1, math.ceil(n_obs * bandwidth(quantile, n_obs)))
     if n_zero + n_used > n_obs:
         raise ValueError(

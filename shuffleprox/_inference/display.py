@@ -12,7 +12,7 @@ from shuffleprox._typing import Indices
 if TYPE_CHECKING:
     from shuffleprox.inference import Summary
 
-_PANEL_INCHES = (3.2, 2.4)
+_PANEL_WIDTH, _PANEL_HEIGHT = 3.2, 2.4  # inches
 _MOST_PANELS = 36
 
 
@@ -74,9 +74,11 @@ def plot(summary: "Summary", terms: Indices, axes: Any) -> Any:
                 f"{len(terms):,} panels are too many. Pass up to {_MOST_PANELS} names."
             )
         width = math.ceil(math.sqrt(len(terms)))
-        shape = np.array([width, math.ceil(len(terms) / width)])
-        figure = plt.figure(figsize=shape * _PANEL_INCHES, layout="constrained")
-        axes = [figure.add_subplot(*shape[::-1], at + 1) for at in range(len(terms))]
+        height = math.ceil(len(terms) / width)
+        figure = plt.figure(
+            figsize=(_PANEL_WIDTH * width, _PANEL_HEIGHT * height), layout="constrained"
+        )
+        axes = [figure.add_subplot(height, width, at + 1) for at in range(len(terms))]
     axes = np.ravel(axes)
     if len(axes) < len(terms):
         raise ValueError(f"{len(terms)} coefficients need as many axes. Got {len(axes)} instead.")

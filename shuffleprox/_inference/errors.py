@@ -34,7 +34,7 @@ def find_errors(fit: Fit, names: list[str], se: str, n_boot: int, seed: int) -> 
     (terms,) = fit.training.run([partial(Terms.of, design)])
     if (df := fit.n_obs - terms.rank) <= 0:
         raise ValueError(f"Errors of {terms.rank:,} terms need more than {fit.n_obs:,} rows.")
-    densities, warnings = _measure_densities(fit, terms, se)
+    densities, kernels, warnings = _measure_densities(fit, terms, se)
     if not terms.is_identified.any():
         raise ValueError(
             "Every coefficient is a fixed effect or is collinear with others, so none has an "
@@ -43,11 +43,21 @@ def find_errors(fit: Fit, names: list[str], se: str, n_boot: int, seed: int) -> 
     places = np.append(np.arange(columns.n_all)[columns.where], -1) + design.fit_intercept
     identified, absorbed = places[terms.is_identified], places[terms.is_absorbed & (places >= 0)]
     shown, order = np.delete(np.arange(len(names)), absorbed), np.argsort(identified)
-    weak, n_clusters = cautions.about_support(fit, terms, [names[term] for term in identified])
-    thin = cautions.about_nid(fit, terms) if se == "nid" else []
-    warnings += weak + (cautions.about_tails(fit, terms) or thin)
+    own_names = [names[term] for term in identified]
+    doubts, n_clusters = cautions.about_support(fit, terms, own_names)
+    if se == "boot":
+        steps = None if terms.is_absorbed.any() else Sandwich(fit, terms, densities)
+        spread = Bootstrap(fit, terms, steps, seed).spread(n_boot)
+    else:
+        spread = Sandwich(fit, terms, densities).spread()
+    # The first of these that applies would explain the others.
+    thin = cautions.about_tails(fit, terms) or cautions.about_nid(fit, terms) * (se == "nid")
+    doubts += thin or cautions.about_rare_columns(fit, terms, own_names, se)
+    if se in ("nid", "iid") and not (doubts or warnings):
+        ratios = spread.stderr() / Sandwich(fit, terms, kernels).spread().stderr()
+        doubts = cautions.about_disagreement(se, ratios, own_names)
+    warnings += doubts
     warnings += cautions.about_collinear([names[term] for term in np.setdiff1d(shown, identified)])
-    spread = _find_spread(fit, terms, densities, n_boot, seed)
     return Errors(
         spread._replace(roots=spread.roots[..., order]),
         identified[order],
@@ -60,36 +70,28 @@ def find_errors(fit: Fit, names: list[str], se: str, n_boot: int, seed: int) -> 
     )
 
 
-def _measure_densities(fit: Fit, terms: Terms, se: str) -> tuple[list[Density], list[str]]:
-    """With any caution about ties. The bootstrap's are a kernel's, and only guide its steps."""
-    densities, tied = [], []
+def _measure_densities(
+    fit: Fit, terms: Terms, se: str
+) -> tuple[list[Density], list[Density], list[str]]:
+    """The method's, a kernel's, and any caution about ties. The bootstrap steps by the kernel's."""
+    densities, kernels, tied = [], [], []
     levels = zip(fit.quantiles.tolist(), fit.models, fit.residuals(), strict=True)
     for quantile, model, residuals in levels:
         tied += [quantile] * cautions.has_ties(residuals, quantile, terms.rank)
-        if se == "nid":
-            width = 2 * bandwidth(quantile, fit.n_obs)
-        elif se == "iid":
-            width = sparsity(residuals, quantile, terms.rank)
-        else:
-            width = kernel_width(residuals, quantile)
-        if se != "nid" and not residuals.zero < width < np.inf:
+        kernel = own = Density(
+            "ker", quantile, model, residuals.zero, kernel_width(residuals, quantile)
+        )
+        if se == "iid" and kernel.width > residuals.zero:
+            own = kernel._replace(kind=se, width=sparsity(residuals, quantile, terms.rank))
+        if not residuals.zero < own.width < np.inf:
             raise cautions.too_many_ties(quantile)
-        densities.append(Density(se, quantile, model, residuals.zero, width))
+        densities.append(own)
+        kernels.append(kernel)
     if se == "nid":
-        steps = np.array([each.width / 2 for each in densities])
+        steps = np.array([bandwidth(each, fit.n_obs) for each in fit.quantiles])
         low, high = fit.models_at(fit.quantiles + np.array([-steps, steps]))
         densities = [
-            each._replace(difference=d) for each, d in zip(densities, high - low, strict=True)
+            each._replace(kind=se, width=2 * step, difference=difference)
+            for each, step, difference in zip(kernels, steps, high - low, strict=True)
         ]
-    return densities, cautions.about_ties(tied)
-
-
-def _find_spread(
-    fit: Fit, terms: Terms, densities: list[Density], n_boot: int, seed: int
-) -> Spread:
-    if densities[0].kind != "boot":
-        return Sandwich(fit, terms, densities).spread()
-    has_steps = not terms.is_absorbed.any()
-    return Bootstrap(
-        fit, terms, Sandwich(fit, terms, densities) if has_steps else None, seed
-    ).spread(n_boot)
+    return densities, kernels, cautions.about_ties(tied)

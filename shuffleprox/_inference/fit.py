@@ -19,7 +19,7 @@ from shuffleprox._typing import Floats
 from shuffleprox.regressors import ShuffleQuantileRegressor
 
 _MOST_GATHERED = 2**25  # residuals at once, over all the quantiles of one pass
-_SAME_OBJECTIVE = 1e-9  # relative; the fit's own is good to 1e-10 or its gap
+_SAME_OBJECTIVE = 1e-12  # relative: a long sum's error, so that a huge y hides little
 _ROUNDING = 64 * ROUNDOFF  # of a prediction's usual terms, covers its error in unusual rows too
 _ZERO = 2.0**-26  # of the usual residual; quantreg's threshold, but in the units of y
 
@@ -49,7 +49,7 @@ class Residuals(NamedTuple):
     """At one quantile: y less its prediction, times the row's multiplier."""
 
     values: Floats
-    count: Floats
+    repeats: Floats
     zero: float  # any smaller is 0 but for rounding
 
 
@@ -77,7 +77,8 @@ def _check_model(model: Any) -> None:
         raise ValueError("Standard errors do not allow for a penalty. Refit with alpha=0.")
     if getattr(model, "epsilon", 0):
         raise ValueError("Standard errors do not allow for a tube. Refit with epsilon=0.")
-    if any(np.isfinite(limit).any() for limit in make_bounds(model, model.n_features_in_)):
+    bounds = make_bounds(model, model._dense_coef().shape[1])
+    if any(np.isfinite(limit).any() for limit in bounds):
         raise ValueError(
             "Standard errors do not allow for constraints. Refit without bounds or positive=True."
         )
@@ -132,7 +133,10 @@ class Fit:
                 sizes = np.abs(values)
                 sizes = sizes[sizes > roundings[number]]
                 if len(sizes) == 0:
-                    raise ValueError("The model fits y exactly, so there is no noise to measure.")
+                    raise ValueError(
+                        "The model fits y exactly, to within rounding, so there is no noise to measure. "
+                        "If its coefficients are huge, drop the columns that nearly repeat others."
+                    )
                 yield Residuals(values, count, max(_ZERO * np.median(sizes), roundings[number]))
 
     def _check_optimum(self, number: int, values: Floats, count: Floats, rounding: float) -> None:
@@ -147,7 +151,8 @@ class Fit:
             raise ValueError(
                 f"These are not the data that the model was fitted on: its mean pinball loss at "
                 f"{quantile:g} is {loss:.9g} here, and was {objective:.9g}. Pass the X, y and "
-                "sample_weight of the fit, or fit it again."
+                "sample_weight of the fit. A cross-fitted step, such as TargetEncoder, cannot "
+                "repeat them: keep what its fit_transform gave."
             )
         floor = tuning.OBJECTIVE_FLOOR * min(quantile, 1 - quantile) * self.design.sample.y.std()
         if gap > 2 * tuning.EXACT_TOL * max(objective, floor) + rounding:

@@ -32,6 +32,7 @@ class Coordinates:
     needs_precision: bool = False
     basis: Basis | None = None  # if there is no penalty, or there are combinations
     has_effects: bool = False  # see effects.py
+    redundant: Indices | None = None  # columns that stay, though the certificate holds them still
 
     @property
     def needs_copy(self) -> bool:
@@ -48,6 +49,17 @@ class Coordinates:
         if is_collinear is None:
             return np.empty(0, np.int64)
         return np.flatnonzero(is_collinear if self.columns is None else is_collinear[self.columns])
+
+    @property
+    def unproved(self) -> Indices:
+        """The coordinates whose dual sums need no repair."""
+        if self.redundant is None:
+            return np.empty(0, np.int64)
+        return (
+            self.redundant
+            if self.columns is None
+            else np.searchsorted(self.columns, self.redundant)
+        )
 
     def only(self, columns: Indices) -> "Coordinates":
         """Without the other columns, whose weights stay as they are."""

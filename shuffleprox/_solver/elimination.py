@@ -4,6 +4,7 @@ Columns with few neighbours are eliminated first, an independent set at a time, 
 minimum degree (Liu 1985). A category's dummies make one such set. The rest, the tail, go to LAPACK.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,7 +124,8 @@ class _Part:
         self.tail = Rows(*in_tail, count, len(rank) - n_pivots)
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True)
+class Factor:
     """L, with L L' the matrix in the order of elimination."""
 
     order: Indices
@@ -188,4 +190,4 @@ class Elimination:
         tail = part.tail._replace(values=lines.value[part.in_tail])
         add_gram(tail, np.ones(tail.n_rows), matrix, -1.0)
         corner = invert(matrix[:-1, :-1], sizes)
-        return corner and Factor(self.order, lines, corner.upper)
+        return None if corner is None else Factor(self.order, lines, corner.upper)

@@ -43,13 +43,13 @@ class _Face:
         gradient, zeros = self.norm * self.weights, np.zeros(len(residual))
         face = self.piecewise._replace(
             offset=residual * ~is_held,
-            low=-wall * (is_held | (side > 0)),
-            high=wall * (is_held | (side < 0)),
+            low=np.where(is_held | (side > 0), -wall, 0.0),
+            high=np.where(is_held | (side < 0), wall, 0.0),
             softness=tuning.FACE_SOFTNESS * is_held,
             centre=zeros,
             gradient=gradient,
             curvature=self.norm,
-            objective=gradient @ self.weights / 2,
+            objective=float(gradient @ self.weights) / 2,
         )
         job = job._replace(
             guess=face.offset,

@@ -47,7 +47,8 @@ def solve_chain(
     settings: Settings,
     progresses: Iterator[Progress],
 ) -> list[Solution]:
-    neighbour, solutions, start = Neighbour(), [], None
+    neighbour, start = Neighbour(), None
+    solutions: list[Solution] = []
     for count, task in enumerate(tasks):
         if count:
             start = _predict(design, tasks[: count + 1], [each.model for each in solutions])

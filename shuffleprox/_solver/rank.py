@@ -212,6 +212,7 @@ def _resolve(design: Design, start: _Start, ridges: Floats, absorbed: Absorbed |
             vectors[pending] -= explained
             products[:, : len(kept)] -= explained @ absorbed.products[kept].T
             own = own - explained @ with_columns[is_real].T
+            least = max(least, tuning.LEAST_ABSORBED_PIVOT)
         fit = solve_lower(factor, products.T)
         # A residual is accepted once enough of it is more than its own error.
         order, corner = pivot(own - fit.T @ fit, scale, least)

@@ -60,8 +60,9 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
         diagonal += np.bincount(piecewise.lines.column, room[count:], size)
     give, collinear = np.zeros(size), sub.coordinates.collinear
     if len(collinear):  # these take up what no dual values can balance
-        share = tuning.EFFECT_GIVE if sub.coordinates.has_effects else tuning.COLLINEAR_GIVE
-        give[collinear] = share * system.squares(room[:count])[collinear]
+        give[collinear] = tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]
+    if len(unproved := sub.coordinates.unproved):
+        diagonal[unproved] += system.squares(room[:count])[unproved]
     return (system, diagonal, give) if system.factor(room[:count], diagonal + give) else None
 
 

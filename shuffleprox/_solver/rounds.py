@@ -34,13 +34,12 @@ class Rounds:
         neighbour: Neighbour | None = None,
     ) -> None:
         self.problem, self.duals, self.seed, self.progress = problem, duals, seed, progress
-        self.neighbour = neighbour if neighbour and neighbour.coordinates else None
-        self.coordinates = (neighbour and neighbour.coordinates) or settle_coordinates(problem)
-        is_canonical = neighbour is None or neighbour.is_canonical
-        self.goal = Goal.of(problem, tol, self.coordinates.is_absorbed, is_canonical)
+        self.neighbour = neighbour = neighbour or Neighbour()
+        self.coordinates = neighbour.coordinates or settle_coordinates(problem)
+        self.goal = Goal.of(problem, tol, self.coordinates.is_absorbed, neighbour.is_canonical)
         self.shape = Shape.of(problem, self.coordinates, self.goal.is_exact)
         self._is_precise = self.coordinates.needs_precision
-        duals.rank_by(self.coordinates.basis, neighbour and neighbour.leverage)
+        duals.rank_by(self.coordinates.basis, neighbour.leverage)
         self._may_hide_twins = self.goal.is_exact and self.coordinates.penalty.l1 > 0
         self._smoothing = 0.0  # the width over which sampled rounds smooth the kinks
         self._resolution = math.inf  # of the last scan
@@ -66,7 +65,8 @@ class Rounds:
         unit, plan = problem.unit, first_plan(self.shape, is_warm)
         # Dual ascent starts better from dual values of 0 than from subgradients.
         from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
-        if not (is_warm or self.neighbour):
+        is_near = self.neighbour.coordinates is not None
+        if not (is_warm or is_near):
             model = least_squares_if_better(problem, self.coordinates, model)
         scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
@@ -79,7 +79,7 @@ class Rounds:
         noise = min(tuning.SMOOTHED_GRANULES * result.granularity, tuning.MOST_SMOOTHING * scale)
         self._smoothing = max(goal.tol, tuning.EXACT_TOL) * scale + noise
         self._resolution = tuning.TIED_WIDTH * self._smoothing
-        if self.neighbour is not None:
+        if is_near:
             n_crossing = self.neighbour.count_crossings(problem, result.evidence.dual_sum)
             plan = near_plan(plan, self.shape, n_crossing)
         is_done = goal.is_met(result) and (is_ahead or not result.model[:-1].any())

@@ -87,13 +87,10 @@ def _is_negligible(problem: Problem) -> bool:
     return bool(_is_below_rounding(problem, sizes[sizes > 0].min(initial=np.inf)))
 
 
-def _drops_null(plain: Coordinates) -> bool:
-    """Fixed effects may have too many null directions to list."""
-    return plain.penalty.is_absent and not plain.has_effects
-
-
 def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates:
-    columns = basis.kept if _drops_null(plain) else np.union1d(basis.kept, basis.redundant)
+    # Fixed effects may have too many null directions to list, so they keep them all.
+    drops_null = plain.penalty.is_absent and not plain.has_effects
+    columns = basis.kept if drops_null else np.union1d(basis.kept, basis.redundant)
     if len(columns) == design.data.n_columns:
         return plain
     sizes = np.abs(basis.combinations) @ np.append(design.columns.size, 1.0)
@@ -122,15 +119,17 @@ def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool)
     reach = plain.leeway.reach if basis.reach is None else basis.reach
     if len(basis.null) == 0:
         return replace(result, leeway=Leeway(reach))
-    if not _drops_null(plain):
+    if not plain.penalty.is_absent:
         is_collinear = np.count_nonzero(basis.null[:, :-1], axis=0) > 0
         reach = np.where(is_collinear, plain.leeway.reach, reach)
         return replace(result, leeway=Leeway(reach, is_collinear))
+    reach = reach.copy()
+    reach[basis.redundant] = 0.0
+    if plain.has_effects:
+        return replace(result, leeway=Leeway(reach), redundant=basis.redundant)
     null = anchored(basis.null, plain.shift)
     triangle = np.asarray(np.linalg.qr((null[:, :-1] * np.sqrt(plain.norm)).T, "r"))
     null = solve_lower(triangle.T, null)
-    reach = reach.copy()
-    reach[basis.redundant] = 0.0
     return replace(result, null=null, leeway=Leeway(reach))
 
 

@@ -5,7 +5,7 @@ preconditioned by a spanning forest of the heaviest rows and the diagonal of the
 for network flows: near the optimum, the rows on their kink make just such a forest.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class SparseSystem(ColumnSystem):
             return self.elimination.factor(self.scaling, self.diagonal)
         self.diagonal += tuning.SPARSE_RIDGE * self.squares(self.scaling)
         preconditioner = self._preconditioner()
-        return preconditioner and (lambda right: self._iterate(preconditioner, right))
+        return None if preconditioner is None else partial(self._iterate, preconditioner)
 
     def _iterate(self, factor: Factor, right: Floats) -> Floats:
         """In the preconditioner's coordinates, where the residual measures the error's energy."""

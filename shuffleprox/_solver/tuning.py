@@ -166,8 +166,11 @@ LEAST_COVERED = 0.25  # of the rows, as the level without a dummy may be the lar
 SHORT_PANEL = 100  # rows a column: with fewer, even a narrow dense matrix dominates the fit
 EFFECT_ROWS = 100  # a weight, as memory allows: most rows of a short panel are near their kink
 MOST_ABSORBED = 2**25  # values, in the other columns' vectors
-ABSORBING_RIDGE = 1e-11  # far above rounding error, and far below any real pivot
-NULL_PIVOT = 100  # times what that ridge gives a null direction over levels of one size
+ABSORBING_RIDGE = 1e-13  # above rounding error, and below the weakest link of a chain of levels
+LEAST_ABSORBED_PIVOT = (
+    0.1  # a smaller part of a residual may be what that ridge left of the effects
+)
+NULL_PIVOT = 1000  # times what that ridge gives a null direction over levels of one size
 NORM_SCALING = 1e-11  # beside that of a piece on its kink: faint, yet clear of the ridge
 PROJECTION_STEPS = 3  # each gains three digits or more
 FACE_WALL = 1e12  # in units, is a slope that no norm can push through
@@ -269,7 +272,6 @@ END_ROOM = 1e-9  # a value at an end of its interval moves only if no other can
 EFFECT_END_ROOM = 1e-4  # many levels have no other, and the system's ridge must not outweigh it
 ERROR_MARGIN = 16  # times a sum's error bound, to stay inside the L1 term's slopes
 COLLINEAR_GIVE = 1e-13  # lets collinear columns take up only what no row can
-EFFECT_GIVE = 1e-8  # the same, clear of the sparse system's ridge
 FAINT_MULTIPLIER = 1e-12  # of the most that rows can pull, is what the barrier leaves on a bound
 
 # The exact solution, and the choice among many
