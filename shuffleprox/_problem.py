@@ -80,11 +80,6 @@ class Targets(NamedTuple):
             high *= self.y < 0
         return low, high
 
-    def subgradients(self, predictions: Floats) -> Floats:
-        """Of a loss with one kink. A row of weight 0 may hold anything."""
-        low, high = self.intervals()
-        return np.where(predictions > self.y, high, low)
-
     def softness(self) -> Floats | None:
         """Each row's, if the loss is curved. No weight may be 0."""
         return self.loss.softness / self.weights if self.loss.softness else None

@@ -106,7 +106,7 @@ Index draw(const Targets& given, Index n_rows, const Ranking& given_ranking, con
                                     job.per_weight * rank.size + job.per_dual * pull));
         });
         Index running = random.below(one);
-        for (Index k = 0; k < count; ++k) {
+        const auto visit = [&](Index k) {
             const bool is_sure = !(tile[k] < 1) || (ranking.pinned && ranking.pinned[first + k]);
             const double probability = is_sure ? 1 : greater(tile[k], 0.0);
             job.chosen[n_chosen] = first + k;
@@ -114,7 +114,14 @@ Index draw(const Targets& given, Index n_rows, const Ranking& given_ranking, con
             running += static_cast<Index>(probability * static_cast<double>(one));
             n_chosen += running >> fraction_bits;
             running &= one - 1;
-        }
+        };
+        if (ranking.pinned || job.least_importance == 0)
+            for (Index k = 0; k < count; ++k) visit(k);
+        else  // few rows have any chance
+            vectorised(count, [&](Index k, auto like) {
+                for (auto left = bits(load(tile + k, like) != 0.0); left; left &= left - 1)
+                    visit(k + std::countr_zero(left));
+            });
     }
     return n_chosen;
 }

@@ -142,7 +142,7 @@ def test_bad_arguments(arguments, message):
     [
         ((X, y), {"groups": np.arange(600) % 6}, "only 6 clusters"),
         ((X, y), {"quantile": 0.003, "se": "ker"}, "beyond quantile 0.003"),
-        ((np.c_[X, np.arange(600) < 2], y), {"se": "boot"}, "'x3' rest on fewer than 3 rows"),
+        ((np.c_[X, np.r_[1e4, 1:600]], y), {"se": "boot"}, "'x3' rest on fewer than 3 rows"),
         (
             (np.c_[X, np.arange(600) < 20], y),
             {"groups": np.arange(600) // 20},

@@ -7,6 +7,7 @@ level, and what is known of the columns holds for all of them to within a known 
 import itertools
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -38,21 +39,15 @@ class Bootstrap:
     def __init__(self, fit: Fit, terms: Terms, sandwich: Sandwich | None, seed: int) -> None:
         whole = fit.design.data.whole
         assert whole is not None
-        self.fit, self.terms, self.sandwich, self.seed, self.whole = (
-            fit,
-            terms,
-            sandwich,
-            seed,
-            whole,
-        )
+        self.fit, self.terms, self.sandwich, self.seed = fit, terms, sandwich, seed
+        self.whole = whole
         self.clusters = None if whole.groups is None else factorise(whole.groups)
         self.count = None
         if fit.weighting.is_frequency and whole.weight is not None:
             self.count = np.maximum(np.rint(whole.weight * fit.weighting.mean), 1).astype(np.int64)
         task = fit.training.tasks[0]
-        self.coordinates = settle_coordinates(
-            Problem(fit.design, task, Penalty(), usual_scale(fit.design, task))
-        )
+        problem = Problem(fit.design, task, Penalty(), usual_scale(fit.design, task))
+        self.coordinates = settle_coordinates(problem)
 
     def factors(self, replicate: int) -> Floats:
         """Of each row's weight. They are the same at every quantile."""
@@ -63,36 +58,38 @@ class Bootstrap:
         drawn = _BY_BYTE.take(np.frombuffer(rng.bytes(size), np.uint8), mode="clip")
         return drawn if self.clusters is None else drawn[self.clusters[1]]
 
-    def _neighbour(self, model: Floats) -> Neighbour:
+    def _neighbour(self, number: int) -> Neighbour:
         neighbour = Neighbour(self.coordinates, is_canonical=False)
-        neighbour.measure_leverage(self.fit.design, model)
+        neighbour.measure_leverage(self.fit.design, self.fit.models[number])
         return neighbour
 
+    def _starts(self, number: int) -> Callable[[Floats], Floats]:
+        """What takes a replicate's factors to its start."""
+        whole, model, weighting = self.whole, self.fit.models[number], self.fit.weighting
+        if self.sandwich is None:
+            return lambda _: model
+        low, high = self.fit.training.tasks[number].targets(whole.y, whole.weight).intervals()
+        residual, zero = whole.rows.multiply(model) - whole.y, self.sandwich.densities[number].zero
+        slope = high * (residual > zero) + low * (residual < -zero)
+        vectors, step = self.sandwich.vectors[0], self.sandwich.bread(number, slice(None)).T
+        step *= weighting.mean if weighting.is_frequency else 1.0  # as the sandwich counts those
+        before = whole.rows.combine(slope)
+        return lambda factors: (
+            model - step @ (vectors @ (whole.rows.combine(factors * slope) - before))
+        )
+
     def _solve(self, number: int, replicates: range) -> list[tuple[Floats, bool]]:
-        fit, whole, training = self.fit, self.whole, self.fit.training
-        task, model, found = training.tasks[number], fit.models[number], []
-        slope = task.targets(whole.y, whole.weight).subgradients(whole.rows.multiply(model))
-        step = np.zeros((len(model), 0))
-        if self.sandwich is not None:
-            # The sandwich counts frequency weights as they were given.
-            vectors, step = self.sandwich.vectors[0], self.sandwich.bread(number, slice(None)).T
-            step *= fit.weighting.mean if fit.weighting.is_frequency else 1.0
-        neighbour = fit.design.shared(("neighbour", number), partial(self._neighbour, model))
-        for replicate in replicates:
-            factors, start = self.factors(replicate), model
-            if self.sandwich is not None:
-                start = model - step @ (vectors @ whole.rows.combine((factors - 1) * slope))
-            design, shrinkage = fit.design.reweighted(factors, _LOW, _HIGH)
-            leeway = self.coordinates.leeway
-            assert leeway is not None
-            coordinates = replace(
-                self.coordinates, leeway=leeway._replace(reach=leeway.reach / shrinkage)
-            )
-            progress = Progress(training.settings.max_iter, training.cancelled)
-            arguments = (design, task, [Penalty()], training.settings, progress, start)
-            (solution,) = solve_path(
-                *arguments, neighbour=replace(neighbour, coordinates=coordinates)
-            )
+        training, leeway, found = self.fit.training, self.coordinates.leeway, []
+        assert leeway is not None
+        neighbour = self.fit.design.shared(("neighbour", number), partial(self._neighbour, number))
+        start_for, settings = self._starts(number), training.settings
+        for factors in map(self.factors, replicates):
+            design, shrinkage = self.fit.design.reweighted(factors, _LOW, _HIGH)
+            wider = leeway._replace(reach=leeway.reach / shrinkage)
+            near = replace(neighbour, coordinates=replace(self.coordinates, leeway=wider))
+            progress = Progress(settings.max_iter, training.cancelled)
+            arguments = (design, training.tasks[number], [Penalty()], settings, progress)
+            (solution,) = solve_path(*arguments, start_for(factors), neighbour=near)
             found.append((solution.model[self.terms.is_identified], solution.converged))
             self._report()
         return found

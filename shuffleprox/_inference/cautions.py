@@ -20,7 +20,7 @@ _LEAST_TAIL = 5  # rows beyond the quantile, and one for each term, for the norm
 _LEAST_CLUSTERS = 20  # with fewer, 95% intervals cover under 90%
 _LEAST_SUPPORT = 3  # effective rows or clusters behind one coefficient
 _LEAST_BETWEEN = 6  # rows a coefficient between nid's two fits; with fewer, it covers under 90%
-_MOST_DISAGREEMENT = 3  # between two methods' errors; the kernel alone explains a factor of under 2
+_MOST_DISAGREEMENT = 5  # between two methods' errors; uneven noise alone explains a factor of 3
 _MOST_NAMED = 10
 _DITHER = "If y is a count or is rounded, add uniform noise of one step to it and refit"
 

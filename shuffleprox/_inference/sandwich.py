@@ -90,7 +90,7 @@ class Sandwich:
         n_sets, size, _ = features.vectors.shape
         what = f"The covariance of {size:,} columns at {len(densities):,} quantiles"
         check_memory(4 * size**2 * (len(densities) + n_sets**2), what, "Use fewer quantiles")
-        self.vectors = features.vectors
+        self.vectors, self.densities = features.vectors, densities
         self.hessians, self.gram, self.clusters = fit.design.data.fold(
             _sum_block, fit.weighting, features, densities
         )

@@ -64,10 +64,11 @@ def _choose_order(A: Any, by_column: Any) -> tuple[Indices, Indices, Indices]:
         graph = _pattern(by_column) @ _pattern(A)  # each live column's neighbours, and itself
         jitter, n_left = np.random.default_rng(0).random(size), size - len(empty)
         while len(live):
-            keys = (
-                [live, -live] if len(found) == 1 else []
-            )  # these find the first and last category
-            is_chosen = _independent_set(graph, live, n_left, jitter[live], keys)
+            # Long lines of the first set go to BLAS with the tail, so they cost little.
+            is_first = len(found) == 1
+            keys = [live, -live] if is_first else []  # these find the first and the last category
+            most_degree = n_left * (1 if is_first else tuning.DENSE_DEGREE)
+            is_chosen = _independent_set(graph, live, most_degree, jitter[live], keys)
             lines, count = graph[is_chosen], np.count_nonzero(is_chosen)
             degree = np.diff(lines.indptr).astype(np.int64)
             found.append((live[is_chosen], degree, lines.indices))
@@ -86,11 +87,11 @@ def _choose_order(A: Any, by_column: Any) -> tuple[Indices, Indices, Indices]:
 
 
 def _independent_set(
-    graph: Any, live: Indices, n_left: int, jitter: Floats, keys: list[Indices]
+    graph: Any, live: Indices, most_degree: float, jitter: Floats, keys: list[Indices]
 ) -> Array:
     """Live columns of low degree that precede all their neighbours, by the key that gives most."""
     degree = np.diff(graph.indptr)
-    is_low = degree <= min(tuning.DENSE_DEGREE * n_left, tuning.DEGREE_RANGE * np.median(degree))
+    is_low = degree <= min(most_degree, tuning.DEGREE_RANGE * np.median(degree))
     sets = []
     for key in (degree + jitter, *keys):
         everyone = np.full(graph.shape[1], np.inf)

@@ -42,11 +42,11 @@ def near_plan(first: Plan, shape: Shape, n_crossing: float) -> Plan:
     size = few_rows(first.dimension) + tuning.PER_CROSSING * n_crossing
     if isinstance(first.method, DualAscent) or not size <= shape.max_rows:
         return first
-    exact = exact_plan(first, shape, 0)._replace(size=fitting_size(size, tuning.EXACT_SHARE, shape))
-    is_cheaper = plan_cost(exact, shape) <= plan_cost(first, shape) + first.is_sampled * plan_cost(
-        exact_plan(first, shape, 0), shape
-    )
-    return exact._replace(is_band=True) if is_cheaper else first
+    size = fitting_size(size, tuning.EXACT_SHARE, shape)
+    band = Plan(InteriorPoint(), size, first.dimension, pins=False, is_band=True)
+    finish = band._replace(size=few_rows(first.dimension))
+    cost = plan_cost(first, shape) + first.is_sampled * plan_cost(finish, shape)
+    return band if plan_cost(band, shape) <= cost else first
 
 
 def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:

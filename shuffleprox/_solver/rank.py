@@ -97,7 +97,7 @@ def pivot(matrix: Floats, scale: Floats, least: float) -> tuple[Indices, Floats]
         return np.arange(len(matrix)), np.empty((len(matrix), 0))
     order = np.empty(len(matrix), np.int64)
     rank = _core.factor_with_pivots(scaled, least, order)
-    scaled *= np.nan_to_num(scale[order, None], posinf=0)
+    scaled *= np.where(scale < np.inf, scale, 0.0)[order, None]
     return order, np.tril(scaled[:, :rank])
 
 

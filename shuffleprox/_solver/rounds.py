@@ -1,6 +1,7 @@
 """The steps of a round that touch the data: drawing rows, and scanning them all."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -62,7 +63,8 @@ class Rounds:
         """The first certificate, and a plan unless a constant or a head start will do."""
         problem, goal, is_ahead = self.problem, self.goal, self.duals.pending is not None
         is_warm = is_ahead or self.duals.are_refined
-        unit, plan = problem.unit, first_plan(self.shape, is_warm)
+        unit, key = problem.unit, (self.shape, is_warm)
+        plan = problem.design.shared(key, partial(first_plan, *key))
         # Dual ascent starts better from dual values of 0 than from subgradients.
         from_zero = isinstance(plan.method, DualAscent) and plan.size >= self.shape.n_rows
         is_near = self.neighbour.coordinates is not None
