@@ -1,5 +1,6 @@
 """One training set, checked and preconditioned once, for any number of problems and penalties."""
 
+import itertools
 import math
 import threading
 import warnings
@@ -153,19 +154,12 @@ class Training:
     def _solve_grid(
         self, design: Design, penalty: Penalty, watch: Callable[[int], Progress]
     ) -> list[Solution]:
+        def solve(chain: list[int]) -> list[Solution]:
+            tasks = [self.tasks[number] for number in chain]
+            return solve_chain(design, tasks, penalty, self.settings, map(watch, chain))
+
         chains = make_chains(self.tasks)
-        jobs = [
-            partial(
-                solve_chain,
-                design,
-                [self.tasks[k] for k in chain],
-                penalty,
-                self.settings,
-                map(watch, chain),
-            )
-            for chain in chains
-        ]
-        solutions = [solution for found in self.run(jobs) for solution in found]
+        solutions = list(itertools.chain(*self.run([partial(solve, each) for each in chains])))
         return [solutions[at] for at in np.argsort(np.concatenate(chains))]
 
     def warn_if_tied(self, solutions: list[Solution]) -> None:

@@ -84,7 +84,7 @@ def about_nid(fit: Fit, terms: Terms) -> list[str]:
 
 def about_disagreement(se: str, ratios: Floats, names: Sequence[str]) -> list[str]:
     """`ratios` are of its errors to the kernel's, by quantile and name."""
-    is_far = (np.fmax(ratios, 1 / ratios) > _MOST_DISAGREEMENT).any(axis=0)
+    is_far = np.fmax(ratios, 1 / ratios).max(axis=0) > _MOST_DISAGREEMENT
     text = (
         f"The errors of {listed(list(compress(names, is_far)))} differ between se={se!r} and 'ker' "
         f"by a factor of over {_MOST_DISAGREEMENT}, so at least one is wrong. Use se='boot'."
@@ -109,8 +109,9 @@ def about_rare_columns(fit: Fit, terms: Terms, names: Sequence[str], se: str) ->
     is_rare = (share * n_entries < _LEAST_SUPPORT) & (2 * n_entries < fit.n_obs)
     text = (
         f"{listed(list(compress(names, is_rare)))}: too few rows that are not 0 lie near the "
-        f"quantile to trust the error. Merge rare categories{', or use ker or boot' * (se == 'nid')}."
+        f"quantile to trust the error. Merge rare categories"
     )
+    text += ", or use se='ker' or 'boot'." if se == "nid" else "."
     return [text] * bool(is_rare.any())
 
 

@@ -134,7 +134,7 @@ class Fit:
                 sizes = sizes[sizes > roundings[number]]
                 if len(sizes) == 0:
                     raise ValueError(
-                        "The model fits y exactly, to within rounding, so there is no noise to measure. "
+                        "The model fits y exactly, to within rounding, so no noise is left. "
                         "If its coefficients are huge, drop the columns that nearly repeat others."
                     )
                 yield Residuals(values, count, max(_ZERO * np.median(sizes), roundings[number]))

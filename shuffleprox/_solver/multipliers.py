@@ -33,11 +33,11 @@ class Multipliers(NamedTuple):
     def supports(self, shape: Shape) -> bool:
         most = tuning.MAX_SPARSE_MULTIPLIER_COLUMNS if shape.is_sparse else tuning.MAX_RANK_COLUMNS
         has_oblique_bounds = shape.has_bounds and not shape.is_plain
-        is_unfit = shape.is_wild or has_oblique_bounds or shape.is_joint or shape.has_effects
+        is_unfit = shape.is_wild or has_oblique_bounds or shape.is_joint
         return shape.n_columns <= most and not is_unfit
 
     def cost(self, shape: Shape, n_rows: float) -> float:
-        factoring = shape.factor_cost(min(n_rows, 2 * shape.n_columns))
+        factoring = shape.dense_factor_cost(min(n_rows, 2 * shape.n_columns))
         return tuning.MULTIPLIER_STEPS * (shape.pass_cost(n_rows) + factoring)
 
     def solve(self, sub: Subproblem, progress: Progress) -> Outcome:

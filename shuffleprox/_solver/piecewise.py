@@ -68,10 +68,9 @@ class Piecewise(NamedTuple):
 
     def make_system(self, progress: Progress) -> ColumnSystem:
         """The quickest for this shape."""
-        rows, coordinates = self.rows, self.subproblem.coordinates
+        rows, sub, coordinates = self.rows, self.subproblem, self.subproblem.coordinates
         n_rows, n_columns = self.n_own, rows.n_columns
         arguments = (rows, self.row, self.has_intercept, progress)
-        sub = self.subproblem
         is_whole = sub.is_whole and n_rows == len(sub.working.chosen) and not coordinates.needs_copy
         if is_whole and coordinates.basis is not None and coordinates.basis.absorbed is not None:
             return whole_system(sub.problem.design, progress)

@@ -10,6 +10,7 @@ from shuffleprox._problem import Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.absorbed import can_absorb
 from shuffleprox._solver.certificate import ROUNDOFF, Leeway
+from shuffleprox._solver.cholesky import cholesky_cost
 from shuffleprox._solver.coordinates import Coordinates, anchored
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.effects import find_levels
@@ -63,13 +64,19 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
 
 
 def _should_absorb(design: Design, is_level: Array) -> bool:
-    """That takes a copy of all the rows, which very tall data cannot spare."""
-    data = design.data
+    """That takes a copy of all the rows, which on tall data costs more than a dense matrix."""
+    n_rows, n_columns = design.data.n_weighted, design.data.n_columns
+    cost = tuning.ABSORBING_COST * n_rows * design.row_size
+    is_dear = n_columns > tuning.MAX_SPARSE_RANK_COLUMNS or cholesky_cost(n_columns) > cost
     most_rows = max(
-        data.copy_budget / tuning.ROW_OVERHEAD_BYTES, tuning.EFFECT_ROWS * data.n_columns
+        design.data.copy_budget / tuning.ROW_OVERHEAD_BYTES, tuning.EFFECT_ROWS * n_columns
     )
-    is_wide = data.n_columns > tuning.NARROW_COLUMNS
-    return is_wide and data.n_weighted <= most_rows and can_absorb(is_level)
+    return (
+        n_columns > tuning.NARROW_COLUMNS
+        and is_dear
+        and n_rows <= most_rows
+        and can_absorb(is_level)
+    )
 
 
 def _is_below_rounding(problem: Problem, size: Floats) -> Array:

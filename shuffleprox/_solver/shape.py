@@ -124,11 +124,12 @@ class Shape(NamedTuple):
         """Of forming the smaller Gram matrix of that many rows, and factoring it."""
         if self.is_joint:
             return min(self._joint_factor_costs(n_rows))
-        size = min(n_rows, self.n_columns)
         if self.has_effects:
-            return self._gram_cost(n_rows, size) + tuning.SPARSE_FACTOR_PASSES * self.pass_cost(
-                n_rows
-            )
+            return tuning.SPARSE_FACTOR_PASSES * self.pass_cost(n_rows)
+        return self.dense_factor_cost(n_rows)
+
+    def dense_factor_cost(self, n_rows: float) -> float:
+        size = min(n_rows, self.n_columns)
         return self._gram_cost(n_rows, size) + cholesky_cost(size)
 
     def prefers_rows(self, n_rows: float) -> bool:

@@ -165,6 +165,7 @@ LEAST_SAMPLED_LEVELS = 8  # a sample that shows fewer has no such run, which spa
 LEAST_COVERED = 0.25  # of the rows, as the level without a dummy may be the largest
 SHORT_PANEL = 100  # rows a column: with fewer, even a narrow dense matrix dominates the fit
 EFFECT_ROWS = 100  # a weight, as memory allows: most rows of a short panel are near their kink
+ABSORBING_COST = 10  # for an entry, against one of the several factorisations of a dense basis
 MOST_ABSORBED = 2**25  # values, in the other columns' vectors
 ABSORBING_RIDGE = 1e-13  # above rounding error, and below the weakest link of a chain of levels
 LEAST_ABSORBED_PIVOT = (
@@ -176,7 +177,7 @@ PROJECTION_STEPS = 3  # each gains three digits or more
 FACE_WALL = 1e12  # in units, is a slope that no norm can push through
 FACE_SOFTNESS = 1e-9  # of a piece that is held on its kink, which keeps the system half its digits
 # Their sparse systems
-SPARSE_FACTOR_PASSES = 4  # over the rows, is about the cost of a factorisation
+SPARSE_FACTOR_PASSES = 5  # over the rows, is about the cost of a factorisation
 CROWDED_SHARE = 1 / 32  # of the rows: a fuller column has too many neighbours to eliminate
 DENSE_DEGREE = 0.2  # of the columns left: with more neighbours, BLAS is the quicker
 DEGREE_RANGE = 4  # times the median; a larger level would fill more than it saves
