@@ -72,8 +72,9 @@ def bootstrap(library: Library) -> None:
         fit = partial(ShuffleQuantileRegressor().fit, X, y)
         one, ours = race(fit, partial(shuffleprox.summary, fit(), X, y, se="boot"))
         theirs = [(found := in_r(peer, X, y, 0.5)) and found[1] for peer in ("pwxy", "conquer")]
-        ratios.append(min(each or PATIENCE for each in theirs) / ours)
-        row(name, ms(ours), f"{ours / one:.0f}", *map(ms, theirs), times(ratios[-1]))
+        ratio = min(filter(None, theirs), default=0) / ours or None
+        ratios += [ratio] if ratio else []
+        row(name, ms(ours), f"{ours / one:.0f}", *map(ms, theirs), times(ratio))
     summarise(ratios)
 
 

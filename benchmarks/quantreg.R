@@ -20,20 +20,23 @@ if (arguments[1] == "sfn") {
   X <- matrix(read("X"), n, byrow = TRUE)
 }
 
-sfn <- function(control) rq.fit.sfn(X, y, tau, control = control)$coefficients
-if (arguments[1] == "sfn") {
-  # Its default work space is often too small, and a larger one than it needs costs time.
-  control <- sfn.control()
+# Its default work space is often too small, and a larger one than it needs costs time.
+control <- sfn.control()
+sfn <- function() {
   space <- 4 * length(columns)
-  while (inherits(try(sfn(control), silent = TRUE), "try-error")) {
-    control <- sfn.control(nsubmax = space, tmpmax = space, nnzlmax = space)
+  while (inherits(fit <- try(rq.fit.sfn(X, y, tau, control = control), TRUE), "try-error")) {
+    control <<- sfn.control(nsubmax = space, tmpmax = space, nnzlmax = space)
     space <- 4 * space
+    before <<- Sys.time()
   }
+  fit$coefficients
 }
+# conquer's bandwidth and tolerance suit a y of unit size.
+if (arguments[1] == "conquer") y <- y / sd(y)
 if (arguments[1] == "pwxy") start <- rq.fit.fnb(X, y, tau)$coefficients
 
 call <- switch(arguments[1],
-  sfn = function() sfn(control),
+  sfn = sfn,
   pfnb = function() rq.fit.pfnb(X, y, tau)$coefficients,
   pwxy = function() boot.rq.pwxy(X, y, tau, start, replicates)$coefficients,
   conquer = function() conquer::conquer(X[, -1], y, tau, ci = "bootstrap", B = replicates)$coeff

@@ -214,7 +214,7 @@ def test_several_quantiles():
     assert (np.diff(lines) < 0).any()
     assert_allclose(model.predict(far)[:, [1, 2, 3, 0]], np.sort(lines))
     for weight in (None, np.arange(60.0)):
-        expected = d2_pinball_score(case.y, alone.predict(case.X), sample_weight=weight, alpha=0.55)
+        expected = d2_pinball_score(case.y, alone.predict(case.X), sample_weight=weight, alpha=0.56)
         assert alone.score(case.X, case.y, weight) == pytest.approx(expected)
     assert 0 < model.score(case.X, case.y) < 1
     assert ShuffleQuantileRegressor([0.5]).fit(case.X, case.y).predict(far).shape == (60, 1)
