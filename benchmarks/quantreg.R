@@ -42,7 +42,7 @@ call <- switch(arguments[1],
   conquer = function() conquer::conquer(X[, -1], y, tau, ci = "bootstrap", B = replicates)$coeff
 )
 seconds <- c()
-while (sum(seconds) < 1) {
+while (sum(seconds) < 0.3) {
   before <- Sys.time()
   found <- suppressWarnings(call())
   seconds <- c(seconds, as.numeric(Sys.time() - before, units = "secs"))

@@ -83,6 +83,7 @@ def _system(piecewise: Piecewise, progress: Progress) -> ColumnSystem | None:
     if piecewise.rows.n_columns <= tuning.NARROW_COLUMNS or piecewise.has_dense_penalty:
         return None
     system = piecewise.make_system(progress)
+    system.may_be_rough = True
     return None if type(system) is ColumnSystem else system
 
 

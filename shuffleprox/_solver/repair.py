@@ -53,6 +53,7 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
     sub, (room, diagonal) = piecewise.subproblem, find_room(piecewise)
     unit, count, size = sub.problem.unit, piecewise.n_own, len(diagonal)
     system = piecewise.system or piecewise.make_system(progress)
+    system.may_be_rough = False
     if piecewise.has_dense_penalty:
         root = piecewise.penalty_root(room[count:], unit)
         system.dense = root.T @ root

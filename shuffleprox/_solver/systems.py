@@ -23,6 +23,7 @@ class ColumnSystem:
     """Cholesky on the normal equations, which have one line a column."""
 
     is_iterative = False
+    may_be_rough = False  # whether its caller's later steps correct this one's errors
 
     def __init__(
         self, rows: Rows, row: Indices | None, has_intercept: bool, progress: Progress

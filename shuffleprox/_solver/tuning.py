@@ -190,8 +190,14 @@ BORDER_RATIO = 8  # times the median entries: a tree could not stand for such a 
 BORDER_COLUMNS = 300  # of those stay exact in the preconditioner, at little cost
 USUAL_CG_STEPS = 50  # for an interior point's two solves, with the preconditioner's making
 MAX_CG_STEPS = 10_000  # in one solve, beyond which rounding stops their progress
+LEAST_CG_STEPS = 80  # in one solve, before a dearer preconditioner is tried
+FOREST_STEPS = 30  # cost about as much as choosing a forest
+HEAVY_ROWS = 1.2  # a column stay whole, to hold those on their kink where three effects cross
+HEAVY_COST = 1 / 8  # of a full factor, as they leave about half its tail
 CG_STEP_COST = 4e4  # Python's share
-CG_TOL = 1e-6  # of the error's energy norm; the next step corrects it
+CG_TOL = 1e-6  # in the energy norm, so that a few solves reach the last bit
+ROUGH_CG_TOL = 1e-3  # for interior points, whose steps it does not lengthen
+LATE_CONTRAST = 1e14  # between scalings, marks their last steps, whose errors would stay
 CG_PASSES = 0.01  # charged for a step, so that max_iter bounds them too
 
 # Dual ascent
