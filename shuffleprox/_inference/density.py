@@ -31,6 +31,10 @@ def bandwidth(quantile: float, n_obs: float) -> float:
 
 def _ranked(residuals: Residuals, keys: Floats, ranks: Array) -> Floats:
     """The residuals with those ranks by the keys, from 0 and with each row counted in full."""
+    if residuals.repeats.max() == 1:  # a full sort would outlast the fit
+        first, last = int(ranks.min()), int(ranks.max())
+        order = np.argpartition(keys, [first, last])[first : last + 1]
+        return residuals.values[order[np.argsort(keys[order])][ranks.astype(int) - first]]
     order = np.argsort(keys)
     return residuals.values[
         order[np.searchsorted(residuals.repeats[order].cumsum(), ranks, "right")]
@@ -43,7 +47,7 @@ def kernel_width(residuals: Residuals, quantile: float) -> float:
     n_obs = count.sum()
     deviation = math.sqrt(count @ (values - count @ values / n_obs) ** 2 / (n_obs - 1))
     part, rank = np.modf(np.array([0.25, 0.75]) * (n_obs - 1))
-    below, above = _ranked(residuals, values, np.array([rank, rank + 1]))
+    below, above = np.transpose([_ranked(residuals, values, each + np.arange(2)) for each in rank])
     low, high = below + part * (above - below)
     h = bandwidth(quantile, n_obs)
     return float(
