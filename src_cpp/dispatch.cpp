@@ -14,8 +14,6 @@ const Kernels* supported_kernels(int position) {
 #ifdef SHUFFLEPROX_X86
     const auto cpu = xsimd::available_architectures();
     if (position == 1 && cpu.fma3_avx2) return &avx2_kernels;
-#endif
-#ifdef SHUFFLEPROX_AVX512
     if (position == 2 && cpu.avx512bw && cpu.avx512dq) return &avx512_kernels;
 #endif
     return nullptr;
