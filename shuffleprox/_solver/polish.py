@@ -100,7 +100,8 @@ def _least_norm(
     if is_near.any():
         # The dual tells which limits bind, but the point that it gives has half the digits.
         system = np.vstack([slopes, (limits + position @ slopes) / radius])
-        binds = nnls(system, np.eye(len(system))[-1])[0] > 0
+        most_steps = tuning.NNLS_STEPS * sum(system.shape)
+        binds = nnls(system, np.eye(len(system))[-1], maxiter=most_steps)[0] > 0
         for _ in range(2):  # the second mends the intercept, whose small norm costs digits
             step += np.linalg.lstsq(slopes.T[binds], (limits - step @ slopes)[binds])[0]
     return step @ basis

@@ -286,6 +286,7 @@ FARTHEST_ACTIVE = 1e-6  # in spans; a piece further from its kink is not on it
 LEAST_ACTIVE_PIVOT = 1e-13  # below it, the pieces on their kink leave a direction free
 POLISH_SLACK = 1e-12  # of the objective, is rounding error and no rise
 LEAST_SLOPE = 1e-9  # in spans; a piece that moves less along the optimal face does not bound it
+NNLS_STEPS = 100  # for each line and limit; ties can need more than SciPy's 3
 INTERCEPT_NORM = 1e-5  # makes the norm definite, and leaves the choice to the weights
 SNAP = 1e-11  # in units: a weight this near its kink belongs on it
 SNAP_SHARE = 0.1  # of the goal, that putting one there may cost
