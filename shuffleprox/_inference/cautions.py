@@ -17,7 +17,7 @@ from shuffleprox._typing import Floats
 
 _MOST_TIED = 0.1  # of the rows within a bandwidth either side; the density is then off by as much
 _LEAST_TAIL = 5  # rows beyond the quantile, and one for each term, for the normal limit to hold
-_LEAST_CLUSTERS = 20  # with fewer, 95% intervals cover under 90%
+_LEAST_CLUSTERS = 20  # with this many, 95% intervals already cover only about 91%
 _LEAST_SUPPORT = 3  # effective rows or clusters behind one coefficient
 _LEAST_BETWEEN = 6  # rows a coefficient between nid's two fits; with fewer, it covers under 90%
 _MOST_DISAGREEMENT = 5  # between two methods' errors; uneven noise alone explains a factor of 3
@@ -150,11 +150,7 @@ def about_support(fit: Fit, terms: Terms, names: Sequence[str]) -> tuple[list[st
             ], count
         kind, advice = "clusters", "Use finer clusters, or ignore those lines"
         found = found.sums.sum(axis=0), (found.sums**2).sum(axis=0)
-    weak = [
-        name
-        for name, is_weak in zip(names, found[0] ** 2 < _LEAST_SUPPORT * found[1], strict=True)
-        if is_weak
-    ]
+    weak = list(compress(names, found[0] ** 2 < _LEAST_SUPPORT * found[1]))
     text = (
         f"The errors of {listed(weak)} rest on fewer than {_LEAST_SUPPORT} {kind}, and cannot be "
         f"trusted. {advice}."

@@ -22,9 +22,7 @@ class Features(NamedTuple):
     """Each is the value of a model. The quantiles share them, unless effects are absorbed."""
 
     vectors: Floats  # one set, or one for each quantile
-    coordinates: (
-        Coordinates | None
-    )  # which give the one set's values precisely, and keep them sparse
+    coordinates: Coordinates | None  # which give one set's values precisely, and keep them sparse
 
     def of(self, rows: Rows, chosen: Indices) -> list[Rows]:
         """An intercept's feature, which is the last, is left to the products with [X, 1]."""

@@ -51,7 +51,7 @@ class Absorbed:
         self._ridge = tuning.ABSORBING_RIDGE * system.squares(weight)
         diagonal = np.where(self._is_own, self._ridge + tuning.LEAST_VARIANCE, _HELD)
         system.factor(weight, diagonal)
-        self._weight, self._shift = weight, design.columns.plain.shift
+        self._weight, self._frame = weight, design.columns.plain
 
     @cached_property
     def products(self) -> Floats:
@@ -62,9 +62,7 @@ class Absorbed:
 
     def clear(self, vectors: Floats) -> Floats:
         """Those models, less the effects that best fit their values."""
-        rows, centred = self.system.rows, vectors.copy()
-        if self._shift is not None:
-            centred[:, -1] += vectors[:, :-1] @ self._shift
+        rows, centred = self.system.rows, map(self._frame.model_in, vectors)
         products = [rows.combine(self._weight * rows.multiply(each)) for each in centred]
         return vectors - self.fit(np.reshape(products, vectors.shape))
 

@@ -1,7 +1,7 @@
 """Problems that each start near their solution, from one that is solved: grids of quantiles.
 
 Few rows then change sides, so the first round can be an exact one on the rows near their kink
-(Chernozhukov, Fernandez-Val and Melly 2022).
+(Chernozhukov, Fernandez-Val and Melly, arXiv 1909.05782).
 """
 
 from collections.abc import Iterator, Sequence

@@ -142,6 +142,10 @@ def _noise(design: Design) -> Floats:
 
 def find_basis(design: Design, ridge: float) -> Basis:
     """Well conditioned for the columns stacked on the root of `ridge` times the identity."""
+    return design.shared(("basis", ridge), lambda: _find_basis(design, ridge))
+
+
+def _find_basis(design: Design, ridge: float) -> Basis:
     data, sample, plain = design.data, design.sample, design.columns.plain
     live = np.flatnonzero(np.append(design.columns.varies, design.fit_intercept))
     ridges, noise = np.append(np.full(data.n_columns, ridge), 0.0), _noise(design)
@@ -166,6 +170,10 @@ def find_basis(design: Design, ridge: float) -> Basis:
 
 def find_absorbed_basis(design: Design, is_level: Array) -> Basis:
     """For the other columns, as far as the fixed effects do not explain them."""
+    return design.shared("absorbed basis", lambda: _find_absorbed_basis(design, is_level))
+
+
+def _find_absorbed_basis(design: Design, is_level: Array) -> Basis:
     absorbed = Absorbed(design, is_level, np.concatenate(design.data.fold(_used_weights)))
     live, products, total = absorbed.others, absorbed.products, absorbed.total_weight
     explained, gram = absorbed.fit(products), products[:, live]

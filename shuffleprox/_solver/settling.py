@@ -46,10 +46,10 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
         coordinates = replace(coordinates, penalty=penalty, leeway=leeway, norm=design.columns.norm)
     most = tuning.MAX_SPARSE_RANK_COLUMNS if data.is_sparse else tuning.MAX_RANK_COLUMNS
     if is_level is not None and penalty.is_absent and _should_absorb(design, is_level):
-        basis = design.shared("absorbed basis", lambda: find_absorbed_basis(design, is_level))
+        basis = find_absorbed_basis(design, is_level)
         coordinates = _in_basis(problem, coordinates, basis, True)
     elif n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * penalty.is_absent)):
-        basis = design.shared(("basis", ridge), lambda: find_basis(design, ridge))
+        basis = find_basis(design, ridge)
         coordinates = _in_basis(problem, coordinates, basis, ridge == 0)
     if coordinates.leeway is not None:
         # A constant column follows the intercept. One too small to square may or may not be 0.
@@ -191,7 +191,7 @@ def with_twins_apart(problem: Problem) -> Coordinates | None:
     An L1 term usually makes that needless, but it has no curvature between two that it keeps.
     """
     design, columns = problem.design, problem.design.columns
-    if not len(design.shared(("basis", 0.0), lambda: find_basis(design, 0.0)).combinations):
+    if not len(find_basis(design, 0.0).combinations):
         return None
     least = float(columns.plain.variance[columns.varies].min())
     return settle_coordinates(problem, tuning.TWIN_RIDGE * least)

@@ -168,9 +168,7 @@ EFFECT_ROWS = 100  # a weight, as memory allows: most rows of a short panel are 
 ABSORBING_COST = 10  # for an entry, against one of the several factorisations of a dense basis
 MOST_ABSORBED = 2**25  # values, in the other columns' vectors
 ABSORBING_RIDGE = 1e-13  # above rounding error, and below the weakest link of a chain of levels
-LEAST_ABSORBED_PIVOT = (
-    0.1  # a smaller part of a residual may be what that ridge left of the effects
-)
+LEAST_ABSORBED_PIVOT = 0.1  # any less of a residual may be what that ridge left of the effects
 NULL_PIVOT = 1000  # times what that ridge gives a null direction over levels of one size
 NORM_SCALING = 1e-11  # beside that of a piece on its kink: faint, yet clear of the ridge
 PROJECTION_STEPS = 3  # each gains three digits or more
