@@ -165,7 +165,7 @@ cdef cpp.Penalty as_penalty(penalty, Index n_columns) except *:
     return cpp.Penalty(
         penalty.l1,
         penalty.l2,
-        reading(penalty.l2_scale, n_columns),
+        reading(penalty.factor, n_columns),
         reading(penalty.low, n_columns),
         reading(penalty.high, n_columns),
     )
@@ -455,19 +455,19 @@ cdef class Caller:
     """Lets a method call back into Python, and keeps any exception for afterwards."""
 
     cdef object poll, system, allocate, error
-    cdef Index n_rows, n_scalings, size
+    cdef Index n_rows, size
     cdef double last_poll
     cdef cpp.Host host
 
     def __init__(self, poll, system=None, n_rows=0, n_pieces=0, size=0):
-        self.poll, self.system, self.n_rows, self.size = poll, system, n_rows, size
-        self.n_scalings, self.last_poll = n_rows, seconds_now()
-        self.host = cpp.Host(<void*>self, should_stop, NULL, NULL, NULL, NULL)
+        self.poll, self.system, self.size, self.last_poll = poll, system, size, seconds_now()
+        self.host = cpp.Host(<void*>self, should_stop, 0, 0, NULL, NULL, NULL, NULL)
         if system is not None:
             self.host.factor, self.host.solve = call_factor, call_solve
+            self.n_rows = self.host.n_scalings = self.host.n_pushes = n_rows + system.n_walls
         if hasattr(system, "multiply"):
             self.host.multiply, self.host.accumulate = call_multiply, call_accumulate
-            self.n_scalings = n_pieces
+            self.host.n_scalings = n_pieces
 
     cdef finish(self):
         if self.error is not None:
@@ -496,7 +496,7 @@ cdef bool call_factor(void* context, const double* scaling,
     cdef Caller self = <Caller>context
     try:
         return not self.system.factor(
-            <double[:self.n_scalings]><double*>scaling, <double[:self.size]><double*>diagonal
+            <double[:self.host.n_scalings]><double*>scaling, <double[:self.size]><double*>diagonal
         )
     except BaseException as error:
         self.error = error
@@ -548,10 +548,34 @@ cdef bool call_allocate(void* context, Index count, int32_t** rival,
     return self.error is not None
 
 
+cdef cpp.Lines as_lines(lines) except *:
+    if lines is None:
+        return cpp.Lines(0, NULL, NULL, NULL)
+    return cpp.Lines(
+        len(lines.start) - 1,
+        as_index(lines.start),
+        as_index(lines.column),
+        reading(lines.value, len(lines.column)),
+    )
+
+
+cdef cpp.Constraints as_constraints(constraints, Index n_outputs) except *:
+    if constraints is None:
+        return cpp.Constraints(as_lines(None), NULL, NULL, NULL)
+    cdef cpp.Lines lines = as_lines(constraints.lines)
+    return cpp.Constraints(
+        lines,
+        reading(constraints.low, lines.count),
+        reading(constraints.high, lines.count),
+        writing(constraints.multipliers, lines.count * n_outputs),
+    )
+
+
 cdef cpp.AscentJob as_ascent_job(job, Index n_columns, Index n_outputs) except *:
     return cpp.AscentJob(
         writing(job.model, (n_columns + 1) * n_outputs),
         reading(job.dual_sum, (n_columns + 1) * n_outputs),
+        as_constraints(job.constraints, n_outputs),
         reading(job.variance, n_columns),
         reading(job.proximal_weight, n_outputs),
         job.has_intercept,
@@ -615,17 +639,6 @@ def ascend_jointly(rows, penalty, row, targets, flows, each, job, poll, new_star
     return status, work.visits
 
 
-cdef cpp.Lines as_lines(lines) except *:
-    if lines is None:
-        return cpp.Lines(0, NULL, NULL, NULL)
-    return cpp.Lines(
-        len(lines.start) - 1,
-        as_index(lines.start),
-        as_index(lines.column),
-        reading(lines.value, len(lines.column)),
-    )
-
-
 cdef cpp.Holders as_holders(holders) except *:
     return cpp.Holders(as_index(holders.start), as_index(holders.line), as_index(holders.position))
 
@@ -668,6 +681,8 @@ cdef cpp.Piecewise as_piecewise(problem, target) except *:
         reading(problem.gradient, size),
         reading(problem.curvature, size),
         reading(problem.damping, size),
+        reading(problem.least_variance, count - problem.n_own),
+        reading(problem.most_variance, count - problem.n_own),
         problem.has_intercept,
         problem.objective,
         target.tolerance,

@@ -35,7 +35,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
 
     struct Penalty:
         double l1, l2
-        const double* l2_scale
+        const double* factor
         const double* low
         const double* high
 
@@ -114,14 +114,28 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
     struct Host:
         void* context
         bool (*should_stop)(void*) noexcept
+        Index n_scalings, n_pushes
         bool (*factor)(void*, const double*, const double*) noexcept
         bool (*solve)(void*, const double*, const double*, double*, double*) noexcept
         bool (*multiply)(void*, const double*, double*) noexcept
         bool (*accumulate)(void*, const double*, double*) noexcept
 
+    struct Lines:
+        Index count
+        const Index* start
+        const Index* index
+        const double* value
+
+    struct Constraints:
+        Lines lines
+        const double* low
+        const double* high
+        double* multipliers
+
     struct AscentJob:
         double* model
         const double* dual_sum
+        Constraints constraints
         const double* variance
         const double* proximal_weight
         bint has_intercept, average
@@ -147,12 +161,6 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         Index* new_start
         void* context
         bool (*allocate)(void*, Index, int32_t**, double**) noexcept
-
-    struct Lines:
-        Index count
-        const Index* start
-        const Index* index
-        const double* value
 
     struct Holders:
         const Index* start
@@ -180,6 +188,8 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         const double* gradient
         const double* curvature
         const double* damping
+        const double* least_variance
+        const double* most_variance
         bint has_intercept
         double objective, tolerance, least_gap, most_gap
 

@@ -1,10 +1,15 @@
 """Losses and penalties, as data."""
 
-from typing import NamedTuple, Self
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from shuffleprox._typing import Array, Floats
+from shuffleprox._typing import Array, Floats, Indices
+
+if TYPE_CHECKING:
+    from shuffleprox._solver.constraints import Constraints
 
 
 class Loss(NamedTuple):
@@ -25,13 +30,20 @@ class Loss(NamedTuple):
     def is_joint(self) -> bool:
         return self.n_outputs > 1
 
-    @property
-    def usual(self) -> "Loss":
-        """With no slope steeper than at a residual of 1."""
+    def usual(self, unit: float) -> "Loss":
+        """With no slope steeper than at a residual of that size."""
         if not self.softness:
             return self
-        most = 1 / self.softness
+        most = unit / self.softness
         return self._replace(low=max(self.low, -most), high=min(self.high, most))
+
+    def is_curved_at(self, residual: float) -> bool:
+        return self.softness * self.lipschitz > residual
+
+    def hidden_residual(self, mean_loss: float) -> float:
+        """How far a regression's mean |z - y| can exceed its mean loss over the lesser slope."""
+        curved = min(self.softness * self.lipschitz / 2, math.sqrt(2 * self.softness * mean_loss))
+        return self.epsilon + curved
 
     @property
     def lipschitz(self) -> float:
@@ -52,8 +64,12 @@ _STEEPEST = 1e100  # stands for infinity, which the kernels could not multiply b
 SQUARED_HINGE = Loss(-_STEEPEST, _STEEPEST, one_sided=True, softness=0.5)
 
 
-def absolute(epsilon: float = 0.0) -> Loss:
-    return Loss(-1.0, 1.0, epsilon)
+_LEAST_DELTA = 1e-200  # a narrower curve changes no digit, and its slope could overflow
+
+
+def absolute(epsilon: float = 0.0, delta: float = 0.0) -> Loss:
+    """With a `delta`, Huber's loss."""
+    return Loss(-1.0, 1.0, epsilon, softness=delta * (delta > _LEAST_DELTA))
 
 
 def pinball(quantile: float) -> Loss:
@@ -125,35 +141,60 @@ class Task(NamedTuple):
 
 
 class Penalty(NamedTuple):
-    """The sum of l1 |w_j| + l2 l2_scale_j w_j^2 / 2, with low <= w <= high (both or neither)."""
+    """The sum of factor_j (l1 |w_j| + l2 w_j^2 / 2), with low <= w <= high (both or neither)."""
 
     l1: float = 0.0
     l2: float = 0.0
     low: Floats | None = None
     high: Floats | None = None
-    l2_scale: Floats | None = None
+    factor: Floats | None = None
+    constraints: "Constraints | None" = None  # which `clip` and `prox` leave out
+
+    @property
+    def is_unlimited(self) -> bool:
+        return self.low is None and self.constraints is None
 
     @property
     def is_smooth(self) -> bool:
         """Whether it stays separable in a rotated basis."""
-        return self.l1 == 0 and self.low is None
+        return self.l1 == 0 and self.is_unlimited
 
     @property
     def is_absent(self) -> bool:
         return self.is_smooth and self.l2 == 0
 
     @property
-    def curvature(self) -> Floats | float:
-        return self.l2 if self.l2_scale is None else self.l2 * self.l2_scale
+    def excludes_zero(self) -> bool:
+        if self.constraints is not None and self.constraints.excludes_zero:
+            return True
+        low, high = self.low, self.high
+        return low is not None and high is not None and bool(((low > 0) | (high < 0)).any())
+
+    @property
+    def l1s(self) -> Floats | float:
+        return self.l1 if self.factor is None else self.l1 * self.factor
+
+    @property
+    def l2s(self) -> Floats | float:
+        return self.l2 if self.factor is None else self.l2 * self.factor
+
+    def value(self, weights: Floats) -> float:
+        return float(((self.l1s + self.l2s / 2 * abs(weights.T)) * abs(weights.T)).sum())
 
     def times(self, factor: float) -> Self:
         return self._replace(l1=factor * self.l1, l2=factor * self.l2)
 
+    def only(self, columns: Indices | None) -> Self:
+        """For those columns, but with the constraints as they are."""
+        return self if columns is None else self._mapped(lambda each: each[columns])
+
     def repeated(self, count: int) -> Self:
-        """For a joint model's weights, read in order."""
-        if self.low is None or self.high is None:
-            return self
-        return self._replace(low=self.low.repeat(count), high=self.high.repeat(count))
+        """The same for a joint model's weights, read in order."""
+        return self._mapped(lambda each: each.repeat(count))
+
+    def _mapped(self, change: Callable[[Floats], Floats]) -> Self:
+        low, high, factor = (None if each is None else change(each) for each in self[2:5])
+        return self._replace(low=low, high=high, factor=factor)
 
     def clip(self, weights: Floats) -> Floats:
         """The columns lie along the first axis, as in a model and in `prox`."""
@@ -164,12 +205,14 @@ class Penalty(NamedTuple):
     ) -> Floats:
         """The allowed weights nearest to 0, then the intercept."""
         model = np.zeros((n_columns + 1, *outputs))
-        if self.low is not None:
+        if self.constraints is not None:
+            model[:-1].T[:] = self.constraints.point
+        elif self.low is not None:
             model[:-1] = self.clip(model[:-1])
         model[-1] = intercept
         return model
 
     def prox(self, point: Floats, step: Floats | float) -> Floats:
-        threshold = step * self.l1
+        threshold = step * self.l1s
         shrunk = point.T - np.clip(point.T, -threshold, threshold)
-        return self.clip((shrunk / (1 + step * self.curvature)).T)
+        return self.clip((shrunk / (1 + step * self.l2s)).T)

@@ -79,6 +79,8 @@ class ShuffleSVC(HingeModel, StreamingModel):
         iterate: str = "last",
         positive: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         random_state: Any = None,
         verbose: int = 0,

@@ -67,6 +67,8 @@ class ShuffleSVCCV(SearchModel, HingeModel):
         iterate: str = "last",
         positive: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         random_state: Any = None,
         verbose: int = 0,
@@ -88,7 +90,7 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
         The values to try, or how many to space from the constant model to where the penalty no
         longer matters; see `regularization_path`. "auto" is two for each factor of 10, and at
         least 20.
-    l1_ratio, epsilon, tol
+    l1_ratio, epsilon, delta, tol
         As in `ShuffleL1Regressor`.
     scoring : str, callable or None, default=None
         Any scikit-learn scorer. None is the negative mean absolute error.
@@ -122,6 +124,7 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
         *,
         l1_ratio: float = 1.0,
         epsilon: float = 0.0,
+        delta: float = 0.0,
         tol: float | None = 1e-6,
         scoring: Any = None,
         shuffle: str = "rr",
@@ -132,6 +135,8 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
         iterate: str = "last",
         positive: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         random_state: Any = None,
         verbose: int = 0,
@@ -200,6 +205,8 @@ class ShuffleQuantileRegressorCV(SearchModel, PinballModel):
         iterate: str = "last",
         positive: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         random_state: Any = None,
         verbose: int = 0,

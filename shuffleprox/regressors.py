@@ -9,9 +9,9 @@ from shuffleprox._estimators.regression import AbsoluteModel, PinballModel, Stre
 
 @with_shared_docs
 class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
-    """Least absolute deviations, LAD-lasso and linear SVR, ending at a certified optimum.
+    """Least absolute deviations, LAD-lasso, linear SVR and Huber, ending at a certified optimum.
 
-    It minimises the weighted mean of `max(0, |residual| - epsilon)` plus
+    It minimises the weighted mean of `u = max(0, |residual| - epsilon)` plus
     `alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)`.
 
     Parameters
@@ -22,6 +22,9 @@ class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
         The share of L1 in the penalty.
     epsilon : float, default=0.0
         Residuals up to this size cost nothing.
+    delta : float, default=0.0
+        If positive, the loss is Huber's: `u^2 / (2 delta)` up to `u = delta`, and then
+        `u - delta / 2`. It is in the units of y, and at most 1e100.
     tol : float or None, default=1e-6
     <tol>
     <solver>
@@ -50,6 +53,7 @@ class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
         *,
         l1_ratio: float = 1.0,
         epsilon: float = 0.0,
+        delta: float = 0.0,
         tol: float | None = 1e-6,
         shuffle: str = "rr",
         max_iter: int = MAX_ITER,
@@ -59,6 +63,8 @@ class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
         iterate: str = "last",
         positive: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         random_state: Any = None,
         verbose: int = 0,
@@ -124,6 +130,8 @@ class ShuffleQuantileRegressor(PinballModel, StreamingRegressor):
         iterate: str = "last",
         positive: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         random_state: Any = None,
         verbose: int = 0,

@@ -52,7 +52,7 @@ class EagerWeights {
           weights_(rows, job.model),
           sums_(rows, job.iterate_sum),
           metric_(rows, job.metric),
-          l2_scale_(rows, penalty.l2_scale),
+          factor_(rows, penalty.factor),
           low_(rows, penalty.low),
           high_(rows, penalty.high) {}
 
@@ -64,13 +64,14 @@ class EagerWeights {
     template <class Row>
     ALWAYS_INLINE void advance(const Row& row, double slope, double step) {
         double *weights = weights_, *sums = sums_;
-        const double *metric = metric_, *l2_scale = l2_scale_, *low = low_, *high = high_;
+        const double *metric = metric_, *factor = factor_, *low = low_, *high = high_;
         const double l1 = l1_, l2 = l2_;
         const auto update = [=](Index j, Batch gradient) {
             const Batch steps = metric ? step * widen(metric + j) : Batch(step);
             Batch w = widen(weights + j) - steps * gradient;
-            if (l1 != 0) w = soft_threshold(w, steps * l1);
-            if (l2 != 0) w /= 1.0 + steps * (l2_scale ? l2 * widen(l2_scale + j) : Batch(l2));
+            const Batch rates = factor ? steps * widen(factor + j) : steps;
+            if (l1 != 0) w = soft_threshold(w, rates * l1);
+            if (l2 != 0) w /= 1.0 + rates * l2;
             if (low) w = clip(w, widen(low + j), widen(high + j));
             store(weights + j, w);
             if (sums) add_to(sums + j, w);
@@ -84,7 +85,7 @@ class EagerWeights {
   private:
     double l1_, l2_;
     Columns<double> weights_, sums_;
-    Columns<const double> metric_, l2_scale_, low_, high_;
+    Columns<const double> metric_, factor_, low_, high_;
 };
 
 template <class Weights, class Rows>
@@ -103,14 +104,16 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
         const Index i = job.order[t];
         const auto row = rows[i];
         const RowLoss loss(targets, i, 0.0);
-        double slope = loss.subgradient(weights.predict(row) + (intercept - targets.y[i]));
+        const double residual = weights.predict(row) + (intercept - targets.y[i]);
+        double slope = loss.subgradient(residual);
         // As a branch, this lets the processor start on the next row before this one's is known.
         if (slope != 0) {
             if (job.is_guarded) {
                 const double norm = job.metric ? squared_norm(row, metric)
                                                : row.sum([](Index, auto x) { return x * x; });
-                slope /=
-                    greater(job.steps[t] * (norm + job.intercept_metric) / loss.softness(), 1.0);
+                const double most = (std::fabs(residual) - loss.epsilon) /
+                                    (job.steps[t] * (norm + job.intercept_metric));
+                slope = clip(slope, -most, most);
             }
             weights.advance(row, slope, job.steps[t]);
             intercept -= job.steps[t] * job.intercept_metric * slope;
@@ -163,7 +166,7 @@ template <class Visit>
 void with_weights(const Matrix& matrix, const Penalty& penalty, const ShuffleJob& job,
                   Visit visit) {
     const bool shrinks_alike =
-        penalty.l1 == 0 && !penalty.low && !penalty.l2_scale && !job.metric && !job.iterate_sum;
+        penalty.l1 == 0 && !penalty.low && !penalty.factor && !job.metric && !job.iterate_sum;
     with_rows(matrix, [&]<class Rows>(const Rows& rows) {
         if (shrinks_alike) return visit(rows, std::type_identity<ScaledWeights>{});
         visit(rows, std::conditional<Rows::is_dense, EagerWeights, LazyWeights>{});

@@ -152,31 +152,39 @@ void scan(const Matrix& matrix, const Targets& targets, ScanJob& job) {
 // finite only for small enough v, so the dual values are first scaled down. A bound makes that
 // needless, and is used if it is near enough to be the cheaper of the two.
 void column_gap(const Penalty& penalty, ColumnGapJob& job) {
-    const double l1 = penalty.l1, l2 = penalty.l2, inverse_l2 = 1 / greater(l2, 0x1p-1000);
+    constexpr double tiny = 0x1p-1000;
     const auto each_column = [&](auto visit) {
         vectorised(job.n_columns, [&]<class V>(Index j, V like) {
             const V v = load(job.dual_sum + j, like);
             visit(load(job.model + j, like), -v,
                   job.noise * load(job.size + j, like) + 8 * roundoff * magnitude(v),
                   penalty.low ? load(penalty.low + j, like) : V(-infinity),
-                  penalty.high ? load(penalty.high + j, like) : V(infinity));
+                  penalty.high ? load(penalty.high + j, like) : V(infinity),
+                  penalty.factor ? load(penalty.factor + j, like) : V(1.0));
         });
     };
-    const auto is_open = [&](auto distance) { return !(l1 * distance <= job.loss); };
-    if (l2 == 0) {
+    if (penalty.l2 == 0 || penalty.factor) {
         Total steepest;
-        each_column([&](auto w, auto slope, auto error, auto low, auto high) {
-            steepest.raise(only_if(is_open(high - w), error + slope));
-            steepest.raise(only_if(is_open(w - low), error - slope));
+        each_column([&]<class V>(V w, V slope, V error, V low, V high, V factor) {
+            const auto is_open = [&](V room) { return !(penalty.l1 * factor * room <= job.loss); };
+            V pull = greater(only_if(is_open(high - w), error + slope),
+                             only_if(is_open(w - low), error - slope));
+            if (penalty.factor)
+                pull = only_if(penalty.l2 * factor == 0.0, pull / greater(factor, V(tiny)));
+            steepest.raise(pull);
         });
-        if (steepest.largest() > l1)
-            job.dual_scale = lesser(job.dual_scale, (1 - 4 * roundoff) * l1 / steepest.largest());
+        if (steepest.largest() > (1 - 4 * roundoff) * penalty.l1)
+            job.dual_scale =
+                lesser(job.dual_scale, (1 - 8 * roundoff) * penalty.l1 / steepest.largest());
     }
 
+    const double usual_inverse = 1 / greater(penalty.l2, tiny);
     Total value, gap;
-    each_column([&]<class V>(V w, V slope, V error, V low, V high) {
+    each_column([&]<class V>(V w, V slope, V error, V low, V high, V factor) {
+        const V l1 = penalty.l1 * factor, l2 = penalty.l2 * factor;
+        const V inverse_l2 = penalty.factor ? 1.0 / greater(l2, V(tiny)) : V(usual_inverse);
         const auto best_at = [&](V at) {
-            return clip(soft_threshold(job.dual_scale * at, V(l1)) * inverse_l2, low, high);
+            return clip(soft_threshold(job.dual_scale * at, l1) * inverse_l2, low, high);
         };
         // The term is convex in the slope, and its own slope is best - w.
         const V best = best_at(slope);

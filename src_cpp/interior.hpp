@@ -43,7 +43,9 @@ class InteriorPoint : NewtonMethod {
             const double bound = lesser(error, std::fabs(objective_) + objective_error_);
             if (greater(bound, complementarity_) <= target_gap()) return solved;
             if (complementarity_ <= stall_depth * target_gap() && error < infinity) return stalled;
-            n_idle = bound < least_bound || error == infinity ? 0 : n_idle + 1;
+            // On the way back inside the constraints, the objective rises.
+            const bool is_early = problem_.most_variance && complementarity_ > target_gap();
+            n_idle = bound < least_bound || error == infinity || is_early ? 0 : n_idle + 1;
             least_bound = lesser(least_bound, bound);
             if (n_idle > max_idle_steps) return stalled;
             if (iterate_.n_iterations >= iterate_.max_iterations) return iteration_limit;
@@ -129,6 +131,8 @@ class InteriorPoint : NewtonMethod {
         barrier_ = complementarity_ / static_cast<double>(2 * count_);
         gap_ = gap.sum();
         set_objective(gap_at_start.sum(), gap_);
+        for (Index k = n_rows_; k < count_; ++k)
+            if (is_constraint(k)) discount_wall(k);
     }
 
     void set_scaling() {
@@ -139,19 +143,38 @@ class InteriorPoint : NewtonMethod {
         });
     }
 
+    // An equality is all kink, and its scaling would have no limit. It gets about that of an
+    // inequality with its multiplier, and enough to outweigh the rows in its weakest column.
+    void limit_constraints() {
+        Total total;
+        vectorised(n_rows_, [&](Index k, auto like) { total.add(load(&scaling_[k], like)); });
+        if (iterate_.n_iterations == 0) first_scaling_ = rows_scaling_ = total.sum();
+        rows_scaling_ = greater(rows_scaling_, total.sum());
+        const double least =
+            greater(first_contrast * first_scaling_, least_contrast * rows_scaling_);
+        for (Index k = n_rows_; k < count_; ++k) {
+            if (!is_constraint(k)) continue;
+            const double most =
+                clip(least_contrast * dual_[k] * dual_[k] / barrier_,
+                     least * problem_.least_variance[k - n_rows_],
+                     most_contrast * rows_scaling_ * problem_.most_variance[k - n_rows_]);
+            scaling_[k] = lesser(scaling_[k], most);
+        }
+    }
+
     bool factor() {
         set_scaling();
         // Where the rows can be fitted exactly, their dual values use a sliver of their intervals.
         // A scaling that went by the intervals would drown the penalty in rounding error.
         const double most = job_.ample_scaling + job_.dual_room * job_.dual_room / barrier_;
         for (Index k = 0; k < n_rows_; ++k) scaling_[k] = lesser(scaling_[k], most);
+        if (problem_.most_variance) limit_constraints();
         // The barrier alone would push the model without end along a flat direction.
         const double fall = barrier_ / job_.barrier;
         for (Index j = 0; j < size_; ++j)
             diagonal_[j] = problem_.curvature[j] + fall * job_.proximal_weight[j];
         if (host_.factor) {
-            if (!host_.multiply)
-                for (Index k = n_rows_; k < count_; ++k) add_kink(k, scaling_[k], diagonal_);
+            for (Index k = host_.n_scalings; k < count_; ++k) add_kink(k, scaling_[k], diagonal_);
             return !host_.factor(host_.context, scaling_, diagonal_);
         }
         std::memset(scratch_, 0, bytes(size_ * size_));
@@ -162,14 +185,14 @@ class InteriorPoint : NewtonMethod {
 
     // Solves  diagonal * step + A' change = dual residual,  change = scaling * (A step + push).
     bool solve() {
-        const Index first = host_.solve ? n_rows_ : 0;
+        const Index first = host_.n_pushes;
         for (Index k = first; k < count_; ++k) change_[k] = -scaling_[k] * push_[k];
         if (host_.solve) {
             std::memcpy(scratch_, dual_residual_, bytes(size_));
             for (Index k = first; k < count_; ++k) add_kink(k, change_[k], scratch_);
             if (host_.solve(host_.context, scratch_, push_, step_, change_)) return false;
             for (Index k = first; k < count_; ++k)
-                change_[k] = dot(problem_.kinks, k - first, step_);
+                change_[k] = dot(problem_.kinks, k - n_rows_, step_);
         } else {
             std::memcpy(step_, dual_residual_, bytes(size_));
             add_transposed(change_, step_);
@@ -241,6 +264,7 @@ class InteriorPoint : NewtonMethod {
 
     const InteriorJob job_;
     double barrier_, complementarity_ = 0;
+    double first_scaling_ = 0, rows_scaling_ = 0;  // their sum at the start, and its most so far
     double infeasibility_ = 1;  // the share of the first dual residual that is left
     Buffer<double> above_{count_}, below_{count_};  // a - low and high - a
     Buffer<double> low_slack_{count_}, high_slack_{count_}, residual_{count_}, scaling_{count_};

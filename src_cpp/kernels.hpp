@@ -41,11 +41,11 @@ struct Flows {
     double* mass;
 };
 
-// The sum over j of l1 |w_j| + l2 l2_scale_j w_j^2 / 2, with low <= w <= high.
+// The sum over j of factor_j (l1 |w_j| + l2 w_j^2 / 2), with low <= w <= high.
 struct Penalty {
     double l1, l2;
-    const double* l2_scale;  // null means all ones
-    const double* low;       // both bounds are null, or neither
+    const double* factor;  // null means all ones
+    const double* low;     // both bounds are null, or neither
     const double* high;
 };
 
@@ -56,7 +56,7 @@ struct ShuffleJob {
     const Index* order;
     const double* steps;
     Index n_steps;
-    const double* metric;     // multiplies each column's step; null, or powers of two on CSR
+    const double* metric;     // null, or multiplies each column's step; see lazy_weights.hpp
     double intercept_metric;  // 0 holds the intercept still
     bool is_guarded;          // cuts short a step that would carry its row past its loss's least
     double* model;
@@ -174,20 +174,36 @@ struct Lapack {
 struct Host {
     void* context;
     bool (*should_stop)(void* context);
-    // Null, or these solve the system of systems.py. Each kink must then have one entry.
+    // Null, or these solve the system of systems.py. `factor` takes the scalings of the first
+    // n_scalings pieces, and each later one must have one entry. `solve` takes n_pushes pushes.
+    Index n_scalings, n_pushes;
     bool (*factor)(void* context, const double* scaling, const double* diagonal);
     bool (*solve)(void* context, const double* right, const double* push, double* move,
                   double* change);
     // Null, or these stand in for the matrix: out = A move, and sum += A' factors.
-    // `factor` then takes in the kinks itself, whose scalings follow the rows'.
     bool (*multiply)(void* context, const double* move, double* out);
     bool (*accumulate)(void* context, const double* factors, double* sum);
+};
+
+// A small CSR matrix over the coordinates, the intercept's included.
+struct Lines {
+    Index count;
+    const Index *start, *index;
+    const double* value;
+};
+
+// low <= lines w <= high, for each output's weights. A line's multipliers lie side by side.
+struct Constraints {
+    Lines lines;
+    const double *low, *high;
+    double* multipliers;
 };
 
 // What both kinds of dual ascent take; see proximal.hpp.
 struct AscentJob {
     double* model;           // the first centre going in, the result coming out
-    const double* dual_sum;  // over all rows, swept or not
+    const double* dual_sum;  // over all rows, swept or not, and the constraints
+    Constraints constraints;
     const double* variance;
     const double* proximal_weight;  // one for each output
     bool has_intercept;
@@ -221,13 +237,6 @@ struct JointPieces {
     bool (*allocate)(void* context, Index count, std::int32_t** rival, double** mass);
 };
 
-// A small CSR matrix over the coordinates, the intercept's included.
-struct Lines {
-    Index count;
-    const Index *start, *index;
-    const double* value;
-};
-
 // For each column, the lines that hold it and where its entry is among all of theirs.
 struct Holders {
     const Index *start, *line, *position;
@@ -253,6 +262,9 @@ struct Piecewise {
     const double *softness, *centre;
     const double *gradient, *curvature;
     const double* damping;  // a typical curvature, of which the proximal terms are multiples
+    // Null, or for each kink that is a constraint, the least and the most variance of the
+    // predictions when one of its weights moves it by 1. They are 0 for the other kinks.
+    const double *least_variance, *most_variance;
     bool has_intercept;
     double objective;  // at a move of 0
     // Solved at a gap of tolerance * objective, kept between least_gap and most_gap.

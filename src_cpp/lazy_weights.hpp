@@ -3,9 +3,15 @@
 //
 // With growth P_t = prod (1 + step l2) and threshold B_t = l1 sum step P, a weight last written
 // at time s as u = P_s w_s is, at time t,  clip(soft(u, B_t - B_s) / P_t).
-// Columns with the same metric (a power of two) form a level and share P and B.
+// A column's rate is its metric times its penalty factor. Those with one rate form a level and
+// share P and B, so a step costs as many operations as there are levels. With no L2 term, P is 1
+// and the factor can multiply B instead.
 #pragma once
 
+#include <bit>
+
+#include "loss.hpp"
+#include "random.hpp"
 #include "rows.hpp"
 
 namespace shuffleprox {
@@ -22,12 +28,14 @@ class LazyWeights {
           job_(job),
           n_columns_(rows.n_columns),
           columns_(n_columns_),
-          level_of_(job.metric ? n_columns_ : 0),
+          rate_factor_(penalty.l2 > 0 ? penalty.factor : nullptr),
+          threshold_factor_(penalty.l2 > 0 ? nullptr : penalty.factor),
+          has_levels_(job.metric || rate_factor_),
+          level_of_(has_levels_ ? n_columns_ : 0),
           written_at_(job.iterate_sum ? n_columns_ : 0),
-          metrics_(max_levels),
+          rates_(most_levels()),
           n_levels_(find_levels()),
-          // A window ends with a pass over the columns, which its steps must outweigh.
-          window_(lesser(job.n_steps, greater(Index{1024}, 8 * n_columns_ / rows.typical_size()))),
+          window_(lesser(job.n_steps, find_window(rows.typical_size()))),
           clocks_((window_ + 1) * n_levels_),
           tails_(job.iterate_sum ? (window_ + 1) * n_levels_ : 0) {
         open_window();
@@ -37,7 +45,7 @@ class LazyWeights {
     template <class Row>
     ALWAYS_INLINE double predict(const Row& row) const {
         const Clock* now = clocks_ + time_ * n_levels_;
-        if (job_.metric || penalty_.low)
+        if (has_levels_ || penalty_.low)
             return row.sum([&](Index j, double x) { return x * weight(j, now[level(j)]); });
         return now->shrink * row.sum([&](Index j, double x) { return x * stored(j, *now); });
     }
@@ -49,7 +57,7 @@ class LazyWeights {
             const bool settle = penalty_.low || job_.iterate_sum;
             row.each([&](Index j, double x) {
                 const Clock& now = clocks[level(j)];
-                const double move = step * slope * metrics_[level(j)] * x;
+                const double move = step * slope * metric(j) * x;
                 if (settle) return step_and_settle(j, move, now, (&now)[n_levels_]);
                 columns_[j] = {stored(j, now) - move * now.growth, now.threshold};
             });
@@ -61,7 +69,8 @@ class LazyWeights {
     }
 
   private:
-    static constexpr Index max_levels = 2048;  // the exponents of a double
+    static constexpr Index n_exponents = 2048;     // of a double
+    static constexpr Index most_clocks = 1 << 22;  // unless the columns take as much memory
 
     struct Column {
         double stored, threshold;
@@ -74,10 +83,18 @@ class LazyWeights {
         double shrink, threshold;
     };
 
-    ALWAYS_INLINE Index level(Index j) const { return job_.metric ? level_of_[j] : 0; }
+    ALWAYS_INLINE Index level(Index j) const { return has_levels_ ? level_of_[j] : 0; }
+
+    ALWAYS_INLINE double metric(Index j) const {
+        return rate_factor_ ? weight_of(job_.metric, j) : rates_[level(j)];
+    }
+
+    ALWAYS_INLINE double scaled(Index j, double threshold) const {
+        return threshold_factor_ ? threshold_factor_[j] * threshold : threshold;
+    }
 
     ALWAYS_INLINE double stored(Index j, const Clock& now) const {
-        return soft_threshold(columns_[j].stored, now.threshold - columns_[j].threshold);
+        return soft_threshold(columns_[j].stored, scaled(j, now.threshold - columns_[j].threshold));
     }
 
     ALWAYS_INLINE double bounded(Index j, double w) const {
@@ -119,27 +136,41 @@ class LazyWeights {
         const Tail to = tails_[last_moving * n_levels_ + own];
         const Column column = columns_[j];
         const double shrinks = from.shrink - to.shrink;
-        const double lost = from.threshold - to.threshold - column.threshold * shrinks;
+        const double lost = scaled(j, from.threshold - to.threshold - column.threshold * shrinks);
         job_.iterate_sum[j] += column.stored * shrinks - std::copysign(lost, column.stored) +
                                rest * static_cast<double>(time_ - last_moving);
     }
 
+    // A metric alone holds powers of two.
+    Index most_levels() const {
+        return 1 + (rate_factor_ ? n_columns_ : lesser(n_columns_, n_exponents));
+    }
+
     Index find_levels() {
-        metrics_[0] = 1;
-        if (!job_.metric) return 1;
-        const Buffer<std::uint16_t> level_after(max_levels);
-        std::uint16_t count = 0;
+        rates_[0] = 1;
+        if (!has_levels_) return 1;
+        const int n_bits = 1 + std::bit_width(static_cast<std::uint64_t>(most_levels()));
+        const Index n_slots = Index{1} << n_bits;
+        const Buffer<std::uint32_t> level_after(n_slots);  // a hash table
+        std::uint32_t count = 0;
         for (Index j = 0; j < n_columns_; ++j) {
-            std::uint64_t bits;
-            std::memcpy(&bits, job_.metric + j, sizeof bits);
-            std::uint16_t& after = level_after[bits >> 52 & 0x7ff];
-            if (!after) {
-                metrics_[count] = job_.metric[j];
-                after = ++count;
+            const double rate = weight_of(job_.metric, j) * weight_of(rate_factor_, j);
+            Index slot = std::bit_cast<std::uint64_t>(rate) * golden_gamma >> (64 - n_bits);
+            while (level_after[slot] && rates_[level_after[slot] - 1] != rate)
+                slot = (slot + 1) % n_slots;
+            if (!level_after[slot]) {
+                rates_[count] = rate;
+                level_after[slot] = ++count;
             }
-            level_of_[j] = after - 1;
+            level_of_[j] = level_after[slot] - 1;
         }
         return greater(Index{count}, Index{1});
+    }
+
+    // A window ends with a pass over the columns, which its steps must outweigh.
+    Index find_window(Index row_size) const {
+        const Index wanted = greater(Index{1024}, 8 * n_columns_ / row_size);
+        return lesser(wanted, greater(most_clocks, 8 * n_columns_) / n_levels_);
     }
 
     void open_window() {
@@ -149,7 +180,7 @@ class LazyWeights {
         for (Index own = 0; own < n_levels_; ++own) clocks_[own] = {1, 1, 0};
         for (double largest = 1; length_ < limit && largest < max_growth; ++length_)
             for (Index own = 0; own < n_levels_; ++own) {
-                const double step = job_.steps[done_ + length_] * metrics_[own];
+                const double step = job_.steps[done_ + length_] * rates_[own];
                 const Clock now = clocks_[length_ * n_levels_ + own];
                 const double growth = now.growth * (1 + step * penalty_.l2);
                 clocks_[(length_ + 1) * n_levels_ + own] = {
@@ -181,9 +212,11 @@ class LazyWeights {
     const ShuffleJob job_;
     const Index n_columns_;
     Buffer<Column> columns_;
-    Buffer<std::uint16_t> level_of_;
+    const double *const rate_factor_, *const threshold_factor_;
+    const bool has_levels_;
+    Buffer<std::uint32_t> level_of_;
     Buffer<Index> written_at_;
-    Buffer<double> metrics_;
+    Buffer<double> rates_;
     const Index n_levels_, window_;
     Buffer<Clock> clocks_;
     Buffer<Tail> tails_;

@@ -121,13 +121,8 @@ class Multipliers : NewtonMethod {
 
         gap_ = gap.sum();
         set_objective(gap_at_start.sum(), gap_);
-        for (Index k = n_rows_; k < count_; ++k) {
-            const double residual = offset_[k] + shift_[k];
-            // Crossing a bound costs about its multiplier, not the slope of the wall that holds it.
-            if (low_[k] * high_[k] == 0)
-                gap_ += std::fabs(dual_[k] * residual) -
-                        piece_gap(dual_[k], residual, low_[k], high_[k]);
-        }
+        for (Index k = n_rows_; k < count_; ++k)
+            if (low_[k] * high_[k] == 0 || is_constraint(k)) discount_wall(k);
     }
 
     // Brings the Gram matrix of the active rows up to date, by their changes if that is less work.

@@ -1,8 +1,8 @@
 // The problem that both second-order methods solve, for a move m from the current model:
 //     minimise  gradient . m + m' H m / 2 + sum over k of the maximum of a r_k, for a in its
 //     interval
-// where r = offset + A m and H = diag(curvature) + squares' squares. Rows, L1 terms and bounds are
-// all pieces of that one kind: A stacks [X, 1] on the lines of the penalty's kinks.
+// where r = offset + A m and H = diag(curvature) + squares' squares. Rows, L1 terms, bounds and
+// constraints are all pieces of that one kind: A stacks [X, 1] on the lines of the others' kinks.
 #pragma once
 
 #include "products.hpp"
@@ -111,6 +111,18 @@ class NewtonMethod {
         objective_error_ = sum_error * (problem_.objective + gap_at_start);
     }
 
+    bool is_constraint(Index piece) const {
+        return problem_.most_variance && problem_.most_variance[piece - n_rows_] > 0;
+    }
+
+    // Crossing a wall costs about its multiplier, not the wall's own slope.
+    void discount_wall(Index piece) {
+        const double residual = offset_[piece] + shift_[piece], term = dual_[piece] * residual;
+        const double gap = piece_gap(dual_[piece], residual, low_[piece], high_[piece]);
+        gap_ += std::fabs(term) - gap;
+        if (is_constraint(piece)) objective_ -= gap + term;
+    }
+
     // No true objective is negative.
     bool is_unbounded() const {
         return objective_ <
@@ -136,12 +148,15 @@ class NewtonMethod {
                     for (Index j = greater(tile, k); j < lesser(tile + tile_size, used); ++j)
                         factor_[k * size_ + j] = entry(j * size_ + k);
             for (Index k = n_rows_; k < count_; ++k)
-                add_outer_product(problem_.kinks, k - n_rows_, scaling(k));
+                if (!is_constraint(k)) add_outer_product(problem_.kinks, k - n_rows_, scaling(k));
             for (Index k = 0; k < problem_.squares.count; ++k)
                 add_outer_product(problem_.squares, k, 1);
+            const Index n_stiff = problem_.most_variance ? add_soft_constraints(scaling) : 0;
             for (Index j = 0; j < used; ++j)
                 factor_[j * size_ + j] = (factor_[j * size_ + j] + diagonal_[j]) * (1 + ridge_);
-            if (lapack_.potrf(used, factor_, size_)) return true;
+            if (!lapack_.potrf(used, factor_, size_)) continue;
+            for (Index at = 0; at < n_stiff; ++at) rotate_in(stiff_[at], scaling(stiff_[at]), used);
+            return true;
         }
         return false;
     }
@@ -171,6 +186,45 @@ class NewtonMethod {
             add_line(lines, k, factor * lines.value[at], factor_ + lines.index[at] * size_);
     }
 
+    // Lists the others, whose products would drown the rest of the matrix in rounding error.
+    template <class Scaling>
+    Index add_soft_constraints(Scaling scaling) {
+        const Lines& lines = problem_.kinks;
+        for (Index j = 0; j < size_; ++j) line_[j] = factor_[j * size_ + j] + diagonal_[j];
+        Index n_stiff = 0;
+        for (Index k = 0; k < lines.count; ++k) {
+            const double factor = is_constraint(n_rows_ + k) ? scaling(n_rows_ + k) : 0;
+            bool is_stiff = false;
+            for (Index at = lines.start[k]; at < lines.start[k + 1]; ++at)
+                is_stiff |= factor * lines.value[at] * lines.value[at] >
+                            stiff_contrast * line_[lines.index[at]];
+            if (is_stiff)
+                stiff_[n_stiff++] = n_rows_ + k;
+            else if (factor > 0)
+                add_outer_product(lines, k, factor);
+        }
+        return n_stiff;
+    }
+
+    // Adds a kink's product to the factor itself by Givens rotations, which lose no digits.
+    void rotate_in(Index piece, double scaling, Index used) {
+        std::memset(line_, 0, bytes(size_));
+        add_kink(piece, std::sqrt(scaling), line_);
+        for (Index k = 0; k < used; ++k) {
+            if (line_[k] == 0) continue;
+            double *const upper = factor_ + k * size_ + k, *const rest = line_ + k;
+            const double length = std::hypot(*upper, *rest);
+            const double cosine = *upper / length, sine = *rest / length;
+            vectorised(used - k, [=](Index j, auto like) {
+                const auto own = load(upper + j, like), added = load(rest + j, like);
+                store(upper + j, cosine * own + sine * added);
+                store(rest + j, cosine * added - sine * own);
+            });
+        }
+    }
+
+    Buffer<double> line_{problem_.most_variance ? size_ : 0};
+    Buffer<Index> stiff_{problem_.most_variance ? problem_.kinks.count : 0};
     Buffer<double> factor_;
     double ridge_ = least_ridge;
 };

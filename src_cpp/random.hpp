@@ -6,6 +6,8 @@
 namespace shuffleprox {
 namespace {
 
+constexpr std::uint64_t golden_gamma = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
+
 class Random {
   public:
     explicit Random(std::uint64_t seed) : state_(mix(seed)) {}
@@ -13,7 +15,7 @@ class Random {
     double uniform() { return static_cast<double>(static_cast<Index>(next() >> 11)) * 0x1p-53; }
     Index below(Index limit) { return static_cast<Index>(uniform() * static_cast<double>(limit)); }
 
-    std::uint64_t next() { return mix(state_ += 0x9e3779b97f4a7c15); }
+    std::uint64_t next() { return mix(state_ += golden_gamma); }
 
   private:
     static std::uint64_t mix(std::uint64_t bits) {

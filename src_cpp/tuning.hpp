@@ -11,6 +11,7 @@ constexpr double unbounded_margin = 1e-3;   // an objective further below 0 is n
 constexpr double least_ridge = 1e-15;       // the rounding error of a Gram matrix
 constexpr double ridge_growth = 100;        // so that few factorisations fail
 constexpr double stall_depth = 1e-6;        // of the target: any gap left by then is rounding error
+constexpr double stiff_contrast = 1e3;      // a constraint may cost the matrix three digits
 
 // Interior points
 constexpr double most_first_decrement = 4;   // Newton's method is quick only within a few
@@ -24,6 +25,10 @@ constexpr double near_end = 1e-3;            // of an interval, where subtractio
 constexpr double trusted_predictor = 0.25;   // a shorter step gives a poor second-order term
 constexpr double least_margin = 5e-4;        // from the boundary, the customary 0.9995
 constexpr double most_margin = 0.1;          // after a poor predictor, to regain centrality
+// A constraint's scaling beside the rows', by about which its violation falls in a step
+constexpr double first_contrast = 1e7;  // at the start, when no row is near its kink
+constexpr double least_contrast = 100;  // later, when more would drown the weakest directions
+constexpr double most_contrast = 1e9;   // leaves its multiplier's changes a few digits
 
 // Multipliers
 constexpr double most_grams = 6;          // over all the rows: interior points would cost no more
@@ -45,8 +50,9 @@ constexpr double secant_margin = 0.2;       // makes a bracket shrink from both 
 constexpr double stationary_share = 1e-18;  // of the damping, in place of a curvature of 0
 
 // Dual ascent
-constexpr double max_sweeps = 200;  // a call, as sweeps over few rows still pay for every column
-constexpr double hot_gain = 3;      // times the mean gain earns a row extra visits
+constexpr double max_sweeps = 200;    // a call, as sweeps over few rows still pay for every column
+constexpr double hot_gain = 3;        // times the mean gain earns a row extra visits
+constexpr int constraint_passes = 4;  // after each sweep, as neighbours in a chain undo each other
 
 // Block ascent on the multi-class hinge
 constexpr int spare_members = 2;          // a row may take on these, besides doubling its members

@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+import warnings
 from dataclasses import dataclass, replace
 from itertools import permutations
 
@@ -9,6 +10,7 @@ import clarabel
 import joblib
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import LinearConstraint
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 
@@ -18,7 +20,7 @@ HINGES = ("hinge", "squared_hinge", "crammer_singer")
 
 @dataclass
 class Case:
-    """The mean weighted loss plus alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2).
+    """The mean weighted loss plus alpha factor (l1_ratio |w| + (1 - l1_ratio) w^2 / 2).
 
     For "crammer_singer", y counts the classes from 0, and each has weight.
     """
@@ -33,6 +35,9 @@ class Case:
     weight: np.ndarray | None = None
     bounds: tuple | None = None
     fit_intercept: bool = True
+    delta: float = 0.0
+    factor: np.ndarray | None = None
+    constraints: tuple | None = None  # a matrix, and its lower and upper limits
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -42,6 +47,10 @@ class Case:
         return np.ones(len(self.y)) if self.weight is None else self.weight
 
     @property
+    def factors(self):
+        return np.ones(self.X.shape[1]) if self.factor is None else self.factor
+
+    @property
     def n_outputs(self):
         return int(self.y.max()) + 1 if self.loss == "crammer_singer" else 1
 
@@ -49,6 +58,8 @@ class Case:
         options = {
             "l1_ratio": self.l1_ratio,
             "bounds": self.bounds,
+            "penalty_factor": self.factor,
+            "constraints": self.constraints and LinearConstraint(*self.constraints),
             "fit_intercept": self.fit_intercept,
             "random_state": 0,
         } | options
@@ -57,7 +68,7 @@ class Case:
             return ShuffleSVC(1 / (self.alpha * self.weights.sum()), loss=loss, **options)
         if self.loss == "pinball":
             return ShuffleQuantileRegressor(self.quantile, alpha=self.alpha, **options)
-        return ShuffleL1Regressor(self.alpha, epsilon=self.epsilon, **options)
+        return ShuffleL1Regressor(self.alpha, epsilon=self.epsilon, delta=self.delta, **options)
 
     def fit(self, X=None, **options):
         X = self.X if X is None else X
@@ -84,22 +95,50 @@ class Case:
         else:
             losses = [slope * (X @ w + b) + offset for slope, offset in self.lines(y)]
         losses = np.maximum(np.max(losses, axis=0), 0) ** (1 + (self.loss == "squared_hinge"))
-        penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) / 2 * w @ w
+        if self.delta:
+            curved = np.minimum(losses, self.delta)
+            losses = curved * (curved / (2 * self.delta)) + (losses - curved)
+        penalty = self.l1_ratio * np.abs(w) + (1 - self.l1_ratio) / 2 * w * w
+        penalty = penalty @ np.tile(self.factors, self.n_outputs)
         return np.average(losses, weights=self.weights[used]) + self.alpha * penalty
 
     def limits(self):
         low, high = self.bounds or (-np.inf, np.inf)
         return (np.broadcast_to(limit, self.X.shape[1]) for limit in (low, high))
 
+    def violations(self, coef):
+        """Of the lower limits and the upper ones, and the size of each line's terms."""
+        A, low, high = self.constraints
+        A, w = dense(A).astype(np.longdouble), np.atleast_2d(coef).astype(np.longdouble)
+        values = w @ A.T
+        violations = np.maximum([low - values, values - high], 0).astype(float)
+        return violations, ((abs(w) + 1e-14 * abs(w).max()) @ abs(A).T + abs(values)).astype(float)
+
     def optimum(self, whiten=False):
         """The objective at Clarabel's solution, so never less than the true optimum."""
         key = joblib.hash((self, whiten))  # many tests repeat a case in each layout
         if key not in _OPTIMA:
-            _OPTIMA[key] = self.objective(*self.solution(whiten), exactly=whiten)
+            _OPTIMA[key] = self.score(*self.solve(whiten), exactly=whiten)
         return _OPTIMA[key]
 
+    def score(self, coef, intercept, prices, exactly=False):
+        """A solver's objective, plus what it may have gained by slightly breaking a constraint."""
+        objective = self.objective(coef, intercept, exactly)
+        if self.constraints is None:
+            return objective
+        violations, sizes = self.violations(coef)
+        if (
+            not (violations <= 1e-7 * (sizes + sizes.mean()) + 1e-11).all()
+            or np.isnan(prices).any()
+        ):
+            return np.inf
+        return objective + 4 * np.sum(prices * violations)
+
     def solution(self, whiten=False, hint=None):
-        """Clarabel's weights and intercept. Nearly collinear columns need `whiten`.
+        return self.solve(whiten, hint)[:2]
+
+    def solve(self, whiten=False, hint=None):
+        """Clarabel's weights, intercept and multipliers. Nearly collinear columns need `whiten`.
 
         A `hint` of the residuals makes it quick: see `merge_far_rows`.
         """
@@ -114,17 +153,21 @@ class Case:
             rows = rows.astype(np.longdouble)
         rows[:, :-1] = (rows[:, :-1] - mean) / scale
         if whiten:
-            basis = whitening(rows, self.alpha * np.r_[1 / scale, 0], np.r_[mean / scale, 0])
+            ridge = self.alpha * self.factors
+            if self.constraints is not None:  # which may need a direction that no row sees
+                ridge = ridge + 1e-6 * scale
+            basis = whitening(rows, np.r_[ridge / scale, 0], np.r_[mean / scale, 0])
             rows = (rows @ basis).astype(float)
-        if hint is not None and self.loss not in HINGES[1:]:
+        if hint is not None and self.loss not in HINGES[1:] and not self.delta:
             rows, y, weight = merge_far_rows(rows, y, weight, hint[used], self.loss == "hinge")
             n = len(y)
         # The variables are the move in the basis, the sizes of the scaled weights, and the losses.
         rows, n_outputs, width = sp.csr_array(rows), self.n_outputs, rows.shape[1]
         picks = sp.block_diag([sp.csr_array(basis[:-1])] * n_outputs, format="csr")
         eye, scales = sp.eye_array(d * n_outputs), np.tile(scale, n_outputs)
-        l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
-        sized = picks * bool(l1)
+        alpha = self.alpha * np.tile(self.factors, n_outputs)
+        l1, l2 = alpha * self.l1_ratio, alpha * (1 - self.l1_ratio)
+        sized = sp.diags_array(1.0 * (l1 > 0)) @ picks
         blocks = [[sized, -eye, None], [-sized, -eye, None], [None, None, -sp.eye_array(n)]]
         limits = [np.zeros(2 * len(scales) + n)]
         for slopes, offset in self.terms(y):
@@ -136,21 +179,44 @@ class Case:
             held = np.flatnonzero(np.isfinite(bound))
             blocks.append([sign * picks[held], None, None])
             limits.append(sign * (bound * scales)[held])
+        prices, lines = np.zeros((2, n_outputs, 0)), []
+        if self.constraints is not None:
+            matrix = sp.csr_array(self.constraints[0]) @ sp.diags_array(1 / scale)
+            norm = np.maximum(abs(matrix).sum(axis=1), 1e-300)
+            prices = np.array([np.tile(end / norm, (n_outputs, 1)) for end in self.constraints[1:]])
+            matrix = sp.block_diag([sp.diags_array(1 / norm) @ matrix] * n_outputs, "csr") @ picks
+            lines = np.flatnonzero(np.isfinite(prices))
+            blocks.append([sp.vstack([-matrix, matrix], "csr")[lines], None, None])
+            limits.append(np.r_[-prices[0], prices[1]].ravel()[lines])
         A, size = sp.block_array(blocks, format="csc"), width * n_outputs
         curvature = sp.triu(picks.T @ sp.diags_array(l2 / scales**2) @ picks)
         shares, is_squared = weight / weight.sum(), self.loss == "squared_hinge"
         P = sp.block_diag([curvature, 0 * eye, sp.diags_array(2 * shares * is_squared)], "csc")
         cost = np.r_[np.zeros(size), l1 / scales, shares * (not is_squared)]
+        if self.delta:  # the curved part of each loss is one more variable
+            first, curved = 2 * len(scales) + n, sp.vstack([-sp.eye_array(n)] * 2)
+            above, below = (
+                sp.csr_array((count, n)) for count in (first, A.shape[0] - first - 2 * n)
+            )
+            root = min(self.delta, 1.0) ** 0.5
+            A = sp.hstack([A, sp.vstack([above, root * curved, below])], "csc")
+            P = sp.block_diag([P, sp.diags_array(shares * root**2 / self.delta)], "csc")
+            cost = np.r_[cost, np.zeros(n)]
         settings = clarabel.DefaultSettings()
         settings.verbose = False
         settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
         cones = [clarabel.NonnegativeConeT(A.shape[0])]
         solver = clarabel.DefaultSolver(P, cost, A, np.concatenate(limits), cones, settings)
-        moves = np.array(solver.solve().x[:size], np.longdouble).reshape(n_outputs, width)
+        found = solver.solve()
+        moves = np.array(found.x[:size], np.longdouble).reshape(n_outputs, width)
         model = (basis @ moves.T).T
         w = np.clip((model[:, :d] / scale).astype(float), low, high)
         b = (model[:, d] - w.astype(np.longdouble) @ mean).astype(float) * self.fit_intercept
-        return (w, b) if n_outputs > 1 else (w[0], float(b[0]))
+        if self.constraints is not None:
+            prices[:] = 0.0
+            prices.ravel()[lines] = found.z[len(found.z) - len(lines) :]
+            prices /= norm
+        return (w, b, prices) if n_outputs > 1 else (w[0], float(b[0]), prices)
 
     def terms(self, y):
         """As `lines`, with a column of slopes for each output."""
@@ -177,11 +243,13 @@ class Case:
                     if (loss := max(values)) > 0:
                         slope = terms[np.argmax(values)][0][i] * factors[i] / np.size(rows)
                         slope = slope * 2 * loss if self.loss == "squared_hinge" else slope
+                        slope = slope * min(loss / self.delta, 1) if self.delta else slope
                         gradient += np.outer(slope, rows_with_ones[i])
                 eta = step(t)
                 w, b = w - eta * gradient[:, :-1], b - eta * gradient[:, -1] * self.fit_intercept
-                w = np.sign(w) * np.maximum(np.abs(w) - eta * self.alpha * self.l1_ratio, 0)
-                w = np.clip(w / (1 + eta * self.alpha * (1 - self.l1_ratio)), low, high)
+                rate = eta * self.alpha * self.factors
+                w = np.sign(w) * np.maximum(np.abs(w) - rate * self.l1_ratio, 0)
+                w = np.clip(w / (1 + rate * (1 - self.l1_ratio)), low, high)
                 iterates.append(np.c_[w, b])
         kept = {"last": 1, "suffix": len(orders[-1]), "average": t}[iterate]
         return np.mean(iterates[-kept:], axis=0).squeeze()
@@ -261,7 +329,13 @@ def assert_certified(case, model, optimum=None, slack=1e-11):
     rounding = slack * (objective + 1e-3 * spread) + 1e-14
     assert abs(case.objective(model.coef_, model.intercept_) - objective) <= rounding
     assert objective - optimum <= gap + rounding
-    assert gap <= model.tol * max(objective, 1e-3 * spread) + rounding
+    floor = 1e-3 * spread * min(spread / (case.delta or spread or 1.0), 1.0)
+    if case.loss in HINGES and not case.factors.all():  # which may separate the classes at no cost
+        floor = 1e-3 / len(case.y)
+    assert gap <= model.tol * max(objective, floor) + rounding
+    if case.constraints is not None:
+        violations, sizes = case.violations(model.coef_)
+        assert (violations <= 2e-14 * sizes).all()
     low, high = case.limits()
     assert (low <= model.coef_).all()
     assert (model.coef_ <= high).all()
@@ -300,6 +374,57 @@ def relabelled(case, loss, seed):
     weight = None if case.weight is None else case.weight + (np.arange(n) < n_classes)
     y[:n_classes] = np.arange(n_classes)[:n]
     return case.but(y=y, loss=loss, alpha=alpha, epsilon=0.0, weight=weight)
+
+
+def random_constraints(case, rng):
+    """Constraints and bounds that some weights of the usual sizes satisfy."""
+    X, (low, high) = dense(case.X), case.limits()
+    size = np.median(abs(X - np.median(X, axis=0)), axis=0) + 1e-3 * X.std(axis=0)
+    size, d = np.where(size > 0, size, 1.0), len(size)
+    spread = 1.0 if case.loss in HINGES else np.median(abs(case.y - np.median(case.y))) or 1.0
+    point = np.clip(rng.normal(size=d) * spread / size * (rng.random() < 0.6), low, high)
+    kinds = {
+        "sum": lambda: np.ones((1, d)),
+        "chain": lambda: np.diff(np.eye(d)[np.argsort(point, kind="stable")], axis=0),
+        "fair": lambda: X[rng.random(len(X)) < 0.5].mean(axis=0, keepdims=True) - X.mean(axis=0),
+        "dense": lambda: rng.normal(size=(rng.integers(1, 2 * d + 1), d)) * size,
+        "sparse": lambda: rng.integers(-1, 2, (3, d)) * (rng.random((3, d)) < 2 / d) * size,
+    }
+    parts = []
+    for kind in rng.choice(list(kinds), rng.integers(1, 3), replace=False):
+        with warnings.catch_warnings(action="ignore"):  # of an empty group
+            A = np.nan_to_num(kinds[kind]())
+        value, room = A @ point, np.abs(A) @ (spread / size) / d
+        below, above = room * rng.choice([0.01, 0.3, np.inf], (2, len(A)))
+        if kind == "chain":
+            below, above = value, np.inf
+        elif kind != "dense" and rng.random() < 0.5:
+            below, above = 0, 0
+        parts.append(
+            (A, *np.nan_to_num([value - below, value + above], posinf=np.inf, neginf=-np.inf))
+        )
+    parts += parts[: rng.random() < 0.3]
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def extended(case, seed, kinds=None):
+    """With some of: penalty factors, constraints and Huber's loss."""
+    rng, d = np.random.default_rng([seed, 1]), case.X.shape[1]
+    if kinds is None:
+        kinds = rng.choice(["factor", "constraints", "delta"], rng.integers(1, 4))
+    if "delta" in kinds and case.loss not in HINGES:
+        spread = np.median(abs(case.y - np.median(case.y))) or 1.0
+        delta = spread * 10 ** rng.choice([-9, -5, -3, -2, -1, -0.5, 0, 0.5, 3])
+        case = case.but(loss="absolute", delta=delta)
+    if "factor" in kinds:
+        factor = rng.lognormal(0, rng.choice([0, 1, 3]), d) * (
+            rng.random(d) > rng.choice([0, 0.2, 0.6])
+        )
+        case = case.but(factor=factor, alpha=case.alpha or 10 ** rng.uniform(-5, -1))
+    if "constraints" in kinds or not (case.delta or "factor" in kinds):
+        with np.errstate(invalid="ignore"):
+            case = case.but(constraints=random_constraints(case, rng))
+    return case
 
 
 def random_case(seed, max_rows=60, max_columns=40):

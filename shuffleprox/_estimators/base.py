@@ -85,11 +85,19 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
     def _alpha(self, strength: float, total_weight: float) -> float:
         return strength
 
-    def _penalty(
-        self, strength: float, total_weight: float, bounds: tuple[Floats | None, Floats | None]
-    ) -> Penalty:
+    def _penalty(self, strength: float, total_weight: float, terms: Penalty) -> Penalty:
+        """`terms` has all of it but its strength."""
         alpha, l1_ratio = self._alpha(float(strength), total_weight), float(self.l1_ratio)
-        return Penalty(alpha * l1_ratio, alpha * (1 - l1_ratio), *bounds)
+        if terms.factor is not None:
+            largest = float(terms.factor.max())
+            # A classifier's solver knows a column without a penalty by its factor.
+            if alpha == 0 or (terms.factor.min() == largest and (largest or not self._has_labels)):
+                alpha, terms = alpha * largest, terms._replace(factor=None)
+        return terms._replace(l1=alpha * l1_ratio, l2=alpha * (1 - l1_ratio))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # 0.1.0 had neither parameter.
+        super().__setstate__({"penalty_factor": None, "constraints": None} | state)
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:

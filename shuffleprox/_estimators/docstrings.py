@@ -27,6 +27,12 @@ positive : bool, default=False
     Keep every weight at 0 or above.
 bounds : (low, high) or None, default=None
     Limits on the weights: each None, a number, or one number a feature.
+constraints : LinearConstraint, list of them or None, default=None
+    SciPy's `lb <= A @ w <= ub`, dense or sparse, on the weights of each class or quantile and not
+    on the intercept. Each holds to within 1e-14 of the size of its terms. They may be redundant,
+    but not infeasible, and cannot be used with `tol=None` or in `partial_fit`.
+penalty_factor : array-like of shape (n_features,) or None, default=None
+    Multiplies each weight's penalty, as given: from 0, which leaves it unpenalised, to 1e30.
 fit_intercept : bool, default=True
     Fit an intercept. It is never penalised.
 random_state : int, RandomState, Generator or None, default=None

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from shuffleprox._data.columns import UsedColumns
 from shuffleprox._orders import ORDERS, SCHEDULES
 from shuffleprox._solver.problem import Settings
-from shuffleprox._typing import Floats, Indices
 
 # Past these, float64 cannot hold the penalty beside the loss, or one of the loss's two slopes.
 MAX_ALPHA, MIN_C, MIN_QUANTILE = 1e100, 1e-100, 1e-9
+MAX_DELTA = 1e100
 MAX_C, MAX_L1_C = 1e30, 1e15  # these limit the proof, so they do not apply with tol=None
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -86,6 +85,10 @@ RULES: dict[str, Rule] = {
         f"'auto', a count of 1 or more, or a list of numbers from 0 to {MAX_ALPHA:g}",
     ),
     "epsilon": _NON_NEGATIVE,
+    "delta": (
+        lambda value: is_number(value) and 0 <= value <= MAX_DELTA,
+        f"a number from 0 to {MAX_DELTA:g}",
+    ),
     "quantile": (
         lambda value: _is_level(value) or _is_list_of(value, _is_level),
         f"a number between 0 and 1, and at least {MIN_QUANTILE:g} from both, or a list of them",
@@ -190,52 +193,3 @@ def make_settings(estimator: Any, default_seed: int | None = None) -> Settings:
         estimator.iterate,
         draw_seed(default_seed if estimator.random_state is None else estimator.random_state),
     )
-
-
-class Bounds(NamedTuple):
-    """The lowest and highest value of each weight. One value stands for all."""
-
-    low: Floats
-    high: Floats
-
-    @property
-    def excluding_zero(self) -> Indices | slice:
-        """The columns whose weights cannot be 0, even if they are empty."""
-        excludes = (self.low > 0) | (self.high < 0)
-        return np.flatnonzero(excludes) if excludes.ndim else slice(None if excludes else 0)
-
-    def of_columns(self, columns: UsedColumns) -> tuple[Floats | None, Floats | None]:
-        """Or None twice, if they limit nothing."""
-        if self is NO_BOUNDS or not (np.isfinite(self.low).any() or np.isfinite(self.high).any()):
-            return None, None
-        low, high = (np.broadcast_to(each, columns.n_all)[columns.where].copy() for each in self)
-        return low, high
-
-
-NO_BOUNDS = Bounds(np.array(-np.inf), np.array(np.inf))
-
-
-def make_bounds(estimator: Any, n_columns: int) -> Bounds:
-    bounds, limits = estimator.bounds, list(NO_BOUNDS)
-    if bounds is None and not estimator.positive:
-        return NO_BOUNDS
-    if bounds is not None:
-        try:
-            for side, given in zip((0, 1), bounds, strict=True):
-                if given is not None:
-                    values = np.asarray(given, dtype=float)
-                    limits[side] = values.reshape(n_columns) if values.ndim else values
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"The 'bounds' parameter must be None or a pair (low, high), each None, a number "
-                f"or one number for each of the {n_columns} features. Got {bounds!r} instead."
-            ) from error
-    low, high = limits
-    if estimator.positive:
-        low = np.maximum(low, 0.0)
-    if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
-        raise ValueError(
-            "The 'bounds' parameter must leave each weight a finite value: low <= high with no "
-            f"NaN, and high >= 0 if positive=True. Got {bounds!r} instead."
-        )
-    return Bounds(low, high)

@@ -40,9 +40,9 @@ def regularization_path(
         As in `fit`.
     values : int, "auto" or list of float, default=10
         The values of C or alpha, or how many to space evenly on a log scale; "auto" is two for
-        each factor of 10, up to 100. That grid runs from the constant model to where the penalty
-        no longer matters for any column. With `l1_ratio > 0` it starts 1% above the smallest
-        penalty that zeroes every weight.
+        each factor of 10, up to 100. That grid runs from the model of the unpenalised columns
+        alone, usually a constant, to where the penalty no longer matters for any column. With
+        `l1_ratio > 0` it starts 1% above the smallest penalty that zeroes every other weight.
     sample_weight : array-like, default=None
         As in `fit`.
 
@@ -99,9 +99,9 @@ def make_grid(training: Training, name: str, values: Any) -> Floats:
 
 def _alpha_range(training: Training) -> tuple[float, float]:
     """From the constant model to where the penalty no longer matters, within its limits."""
-    penalty, l1_ratio = training.penalty(1.0), float(training.estimator.l1_ratio)
-    design, tasks = training.design(penalty), training.tasks
-    (ranges,) = training.run([partial(penalty_ranges, design, tasks)])
+    penalty, l1_ratio = training.terms, float(training.estimator.l1_ratio)
+    design, tasks = training.design(training.penalty(1.0)), training.tasks
+    (ranges,) = training.run([partial(penalty_ranges, design, tasks, penalty.factor)])
     weakest = min(
         ranges.least_l1 / l1_ratio if l1_ratio > 0 else math.inf,
         ranges.least_l2 / (1 - l1_ratio) if l1_ratio < 1 else math.inf,

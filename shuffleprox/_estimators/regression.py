@@ -33,12 +33,16 @@ def _negative_mean_error(y: Array, predictions: Array, weight: Floats | None) ->
 
 
 class AbsoluteModel(RegressorMixin, ShuffleModel):
-    """The absolute loss, less a tube."""
+    """The absolute loss or Huber's, less a tube."""
 
     epsilon: float
+    delta: float
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"delta": 0.0} | state)  # which 0.1.0 did not have
 
     def _tasks(self, encoding: Encoding) -> tuple[list[Task], None]:
-        return [Task(absolute(float(self.epsilon)))], None
+        return [Task(absolute(float(self.epsilon), float(self.delta)))], None
 
     def _is_flat(self) -> bool:
         return True

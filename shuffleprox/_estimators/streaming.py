@@ -11,7 +11,8 @@ from shuffleprox._data.prepare import make_block
 from shuffleprox._estimators.base import ShuffleModel
 from shuffleprox._estimators.blas import single_threaded_blas
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
-from shuffleprox._estimators.parameters import check_parameters, make_bounds, make_settings
+from shuffleprox._estimators.parameters import check_parameters, make_settings
+from shuffleprox._estimators.terms import Terms, refuse_constraints
 from shuffleprox._estimators.training import Training
 from shuffleprox._solver.solve import Solution
 from shuffleprox._solver.stream import Stream
@@ -24,6 +25,8 @@ class StreamingModel(ShuffleModel):
     def _after_fit(self, training: Training, solutions: list[Solution]) -> None:
         design = training.design(training.penalty(getattr(self, self._strength_name)))
         encoding, units = training.encoding, np.array([each.objective for each in solutions])
+        if (loss := training.tasks[0].loss).softness and not loss.one_sided:
+            units += loss._replace(epsilon=0.0).hidden_residual(abs(units[0]))
         stream = Stream.after_fit(
             design, training.layout.columns, encoding.total_weight, solutions[0].scale, units
         )
@@ -57,6 +60,7 @@ class StreamingModel(ShuffleModel):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, labels: Array | None) -> Self:
         with self._unchanged_on_error():
             check_parameters(self)
+            refuse_constraints(self, "in partial_fit", "fit")
             if is_dask(X):
                 raise TypeError(
                     "partial_fit takes batches in memory. Give a Dask collection to fit."
@@ -71,9 +75,9 @@ class StreamingModel(ShuffleModel):
             is_learnt = label_states != _WEIGHTLESS
             tasks, _ = self._tasks(encoding._replace(weight=1.0 * (is_learnt | ~is_learnt.any())))
             check_model_size(count_lines(tasks), rows.n_columns)
-            stream, bounds = self._stream(), make_bounds(self, rows.n_columns)
+            stream, terms = self._stream(), Terms.of(self, rows.n_columns)
             coef = None if is_first else self._dense_coef()
-            columns = stream.choose_columns(rows, bounds.excluding_zero, coef)
+            columns = stream.choose_columns(rows, terms.needed, coef)
             layout = Layout.of(columns, tasks, labels, self._is_flat())
             if coef is not None and len(coef) != len(layout.solved):
                 raise ValueError("partial_fit needs the same number of quantiles at every call.")
@@ -83,7 +87,7 @@ class StreamingModel(ShuffleModel):
             penalty = self._penalty(
                 getattr(self, self._strength_name),
                 stream.state["weight"] + encoding.total_weight or 1.0,
-                bounds.of_columns(columns),
+                terms.penalty(columns),
             )
             block.rows = columns.narrow(rows)
             settings, fit_intercept = make_settings(self), bool(self.fit_intercept)

@@ -17,7 +17,8 @@ from shuffleprox._data.columns import weighted_columns
 from shuffleprox._data.prepare import drop_empty_columns, prepare
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.monitor import Monitor
-from shuffleprox._estimators.parameters import make_bounds, make_settings
+from shuffleprox._estimators.parameters import make_settings
+from shuffleprox._estimators.terms import Terms, refuse_constraints
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.cholesky import check_factor_size
@@ -49,6 +50,8 @@ class Training:
     ) -> None:
         """`start` is the `coef_` of a warm start, whose weights count even on empty columns."""
         self.estimator = estimator
+        if estimator.tol is None:
+            refuse_constraints(estimator, "with tol=None", "a numeric tol")
         # A certified fit needs no fresh randomness, and without it gives the same model each time.
         self.settings = make_settings(estimator, default_seed=None if estimator.tol is None else 0)
         self.data, self.encoding = prepare(
@@ -63,12 +66,12 @@ class Training:
         self.tasks, self.classes = estimator._tasks(self.encoding)
         n_features = self.data.n_columns
         check_model_size(count_lines(self.tasks), n_features)
-        bounds = make_bounds(estimator, n_features)
-        needed = [bounds.excluding_zero]
+        terms = Terms.of(estimator, n_features)
+        needed = [terms.needed]
         if start is not None and start.shape[1] == n_features:
             needed.append(weighted_columns(start))
         columns = drop_empty_columns(self.data, needed)
-        self.bounds = bounds.of_columns(columns)
+        self.terms = terms.penalty(columns)
         self.layout = Layout.of(columns, self.tasks, self.classes, estimator._is_flat())
         self.check_models(1)
         self.cancelled = cancelled or threading.Event()
@@ -80,7 +83,7 @@ class Training:
 
     def penalty(self, strength: float) -> Penalty:
         """The penalty for one value of the estimator's C or alpha."""
-        return self.estimator._penalty(strength, self.encoding.total_weight, self.bounds)
+        return self.estimator._penalty(strength, self.encoding.total_weight, self.terms)
 
     @property
     def n_jobs(self) -> int:

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from shuffleprox._data.blocks import Block
-from shuffleprox._estimators.parameters import MIN_QUANTILE, check_parameters, make_bounds
+from shuffleprox._estimators.parameters import MIN_QUANTILE, check_parameters
 from shuffleprox._estimators.regression import AbsoluteModel, PinballModel
+from shuffleprox._estimators.terms import Terms
 from shuffleprox._estimators.training import Training
 from shuffleprox._problem import Penalty, Task, pinball
 from shuffleprox._solver import tuning
@@ -77,10 +78,13 @@ def _check_model(model: Any) -> None:
         raise ValueError("Standard errors do not allow for a penalty. Refit with alpha=0.")
     if getattr(model, "epsilon", 0):
         raise ValueError("Standard errors do not allow for a tube. Refit with epsilon=0.")
-    bounds = make_bounds(model, model._dense_coef().shape[1])
-    if any(np.isfinite(limit).any() for limit in bounds):
+    if getattr(model, "delta", 0):
+        raise ValueError("Standard errors do not allow for Huber's loss. Refit with delta=0.")
+    terms = Terms.of(model, model._dense_coef().shape[1])
+    if terms.has_bounds or terms.lines is not None:
         raise ValueError(
-            "Standard errors do not allow for constraints. Refit without bounds or positive=True."
+            "Standard errors do not allow for constraints. Refit without them, bounds or "
+            "positive=True."
         )
     if not hasattr(model, "dual_gap_"):
         raise ValueError("A model from partial_fit has not converged to the optimum. Use fit.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,23 @@ from shuffleprox import _core
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import total_of
+from shuffleprox._solver.certificate import Certificate, total_of
+from shuffleprox._solver.elimination import Lines
+from shuffleprox._solver.piecewise import Piecewise, make_piecewise
 from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.repair import repair
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
 from shuffleprox._typing import Floats, Indices
+
+
+class Held(NamedTuple):
+    """See Constraints in kernels.hpp."""
+
+    lines: Lines
+    low: Floats
+    high: Floats
+    multipliers: Floats
 
 
 class AscentJob(NamedTuple):
@@ -22,6 +35,7 @@ class AscentJob(NamedTuple):
 
     model: Floats
     dual_sum: Floats
+    constraints: Held | None
     variance: Floats
     proximal_weight: Floats
     has_intercept: bool
@@ -37,8 +51,11 @@ class DualAscent(NamedTuple):
     boost: float = 1.0  # of the proximal weight, which the policy adapts
 
     def supports(self, shape: Shape) -> bool:
-        """Without a penalty the dual values must be exactly feasible, which sweeps never are."""
-        return shape.is_joint or (shape.is_penalised and shape.is_plain and not shape.is_exact)
+        """Without a penalty the dual values must be exactly feasible, which only a repair makes them."""
+        is_held = shape.is_penalised and shape.n_free <= min(
+            shape.n_columns / 2, tuning.MOST_SWEPT_FREE
+        )
+        return shape.is_joint or (is_held and shape.is_plain and not shape.is_exact)
 
     def cost(self, shape: Shape, n_rows: float) -> float:
         return tuning.LEAST_SWEEPS * shape.pass_cost(n_rows) + tuning.LEAST_ASCENT_COST
@@ -46,24 +63,33 @@ class DualAscent(NamedTuple):
     def prepare(self, sub: Subproblem, progress: Progress) -> tuple[Penalty, AscentJob]:
         problem, coordinates, start = sub.problem, sub.coordinates, sub.centre.model
         design, n_all = problem.design, problem.n_rows
-        penalty, variance = coordinates.penalty.times(n_all), coordinates.variance
-        columns = coordinates.columns
+        columns, variance = coordinates.columns, coordinates.variance
+        penalty = coordinates.penalty.only(columns)
         model = start.copy() if columns is None else start[np.append(columns, -1)]
-        if columns is not None and penalty.low is not None and penalty.high is not None:
-            penalty = penalty._replace(low=penalty.low[columns], high=penalty.high[columns])
+        dual_sum, held = coordinates.plain_gradient(total_of(sub.sums).reshape(start.shape)), None
+        if (constraints := penalty.constraints) is not None:
+            multipliers = np.zeros((len(constraints.limit), *problem.task.outputs))
+            if sub.centre.multipliers is not None:
+                multipliers = constraints.admit(sub.centre.multipliers)
+            low = np.where(constraints.is_equality, constraints.limit, -np.inf)
+            held = Held(constraints.lines_on(columns), low, constraints.limit, multipliers)
+            pull = multipliers.T @ constraints.matrix
+            dual_sum, variance = dual_sum.copy(), np.where(variance > 0, variance, variance.mean())
+            dual_sum[:-1] += pull.T if columns is None else pull.T[columns]
         if coordinates.shift is not None:
             model[-1] += coordinates.shift @ start[:-1]
         if penalty.l1 > 0:
             # Rare columns, which L1 mostly holds at 0, would otherwise shorten every row's step.
             entry = math.sqrt(design.columns.plain.variance.sum() / design.row_size)
-            variance = variance + tuning.L1_VARIANCE * problem.penalty.l1 * entry
+            variance = variance + tuning.L1_VARIANCE * penalty.l1s * entry
         target = tuning.FIRST_ASCENT_GAP * problem.unit
         if sub.centre.evidence.mass:
             reduced = tuning.ASCENT_REDUCTION * sub.goal.shortfall(sub.centre)
             target = max(reduced, tuning.ASCENT_FACTOR * sub.goal.gap(sub.centre.objective))
-        return penalty, AscentJob(
+        return penalty.times(n_all), AscentJob(
             model,
-            coordinates.plain_gradient(total_of(sub.sums).reshape(start.shape)),
+            dual_sum,
+            held,
             variance,
             np.full(problem.task.loss.n_outputs, sub.proximal_weight * n_all / problem.unit),
             design.fit_intercept,
@@ -78,18 +104,56 @@ class DualAscent(NamedTuple):
         rows, position = sub.place_rows(prefers_copy=False)
         pieces = sub.pieces(position, sub.working.targets.y)
         penalty, job = self.prepare(sub, progress)
-        softness = sub.working.targets.softness()
+        softness = sub.softness_of_pieces()
         outside = job.dual_sum[-1] - pieces.dual.sum()
         status, visits = _core.ascend(rows, penalty, pieces, softness, job, progress.poll)
         progress.spend(visits / n_all)
         if job.has_intercept:
             balance(pieces.dual, pieces.low, pieces.high, outside + pieces.dual.sum())
-        if problem.task.loss.one_sided and penalty.low is None and softness is None:
+        if problem.task.loss.one_sided and penalty.is_unlimited and softness is None:
             _stretch(job.model, rows, pieces)
         model = model_out(sub, job.model)
         n_free = int(np.count_nonzero((pieces.low < pieces.dual) & (pieces.dual < pieces.high)))
         mass = float(np.abs(pieces.dual).sum()) / n_all
-        return Outcome(Status(status), model, sub.for_rows(pieces.dual), n_free=n_free, mass=mass)
+        outcome = Outcome(
+            Status(status), model, sub.for_rows(pieces.dual), n_free=n_free, mass=mass
+        )
+        return concluded(outcome, sub, job, _repair)
+
+
+def concluded(
+    outcome: Outcome,
+    sub: Subproblem,
+    job: AscentJob,
+    repair: Callable[[Subproblem, Certificate, Progress], Certificate],
+) -> Outcome:
+    """With the multipliers, and the means to repair the sums of the columns with no penalty."""
+    outcome = outcome._replace(multipliers=job.constraints and job.constraints.multipliers)
+    if not 0 < len(free := sub.coordinates.free) <= tuning.MOST_SWEPT_FREE:
+        return outcome
+    variance = sub.problem.design.columns.plain.variance
+    coordinates = replace(sub.coordinates, variance=variance, wild=None).only(free)
+    working = sub.working._replace(dual=outcome.dual)
+    sub = sub._replace(coordinates=coordinates, working=working, proximal_weight=0.0)
+    return outcome._replace(
+        repair=lambda trial, progress: repair(sub._replace(centre=trial), trial, progress)
+    )
+
+
+def hold_on_bounds(piecewise: Piecewise) -> Piecewise:
+    """In place, each bound that its weight is on takes the multiplier that the sums call for."""
+    if (kinks := piecewise.kinks) is not None:
+        sub, at = piecewise.subproblem, slice(piecewise.n_held, None)
+        pull = sub.centre.evidence.dual_sum[:-1]
+        if (constraints := sub.problem.penalty.constraints) is not None:
+            pull = pull + sub.centre.multipliers @ constraints.matrix
+        dual = np.clip(-pull[kinks.column], kinks.low, kinks.high)
+        piecewise.dual[at] = dual * (piecewise.offset[at] == 0)
+    return piecewise
+
+
+def _repair(sub: Subproblem, trial: Certificate, progress: Progress) -> Certificate:
+    return repair(hold_on_bounds(make_piecewise(sub)), sub.working.dual, trial, progress)
 
 
 def model_out(sub: Subproblem, model: Floats) -> Floats:

@@ -28,20 +28,26 @@ def canonical(
     is_wide = coordinates.rank is None and data.n_columns >= data.n_weighted and data.in_memory
     if coordinates.is_absorbed:  # whose exact finish has made the choice, if it could factor
         is_wide = data.in_memory and not (goal.is_exact and coordinates.rank is not None)
+        is_wide |= data.in_memory and problem.task.loss.softness > 0
+    is_constant = result.objective + slack >= goal.baseline
     majority = problem.task.positive_share - 0.5
+    if coordinates.kept_null is not None:
+        slack = goal.gap(result.objective)
+        for line in np.atleast_2d(model.T):
+            line[:] = coordinates.moved(line, -coordinates.part_along(coordinates.kept_null, line))
     if problem.task.loss.is_joint:
-        if result.objective + slack >= goal.baseline:
+        if is_constant:
             model[:] = 0.0
             # Without a majority all the scores tie, and the least lead picks the largest class.
             lead = 1.0 if majority > tuning.BALANCED else summation_error(problem) / 2
             model[-1, problem.task.class_shares.argmax()] = design.fit_intercept * lead
             centred(model, problem.penalty)
-    elif problem.task.loss.softness:
-        if result.objective + slack >= goal.baseline:
+    elif problem.task.loss.softness and problem.task.loss.one_sided:
+        if is_constant:
             model[:-1], model[-1] = 0.0, design.fit_intercept * 2 * majority
     elif is_wide and coordinates.penalty.is_absent:
         model, slack = _project_wide(model, design, progress), goal.gap(result.objective)
-    elif result.objective + slack >= goal.baseline and abs(majority) > tuning.BALANCED:
+    elif is_constant and abs(majority) > tuning.BALANCED:
         model[:-1], model[-1] = 0.0, design.fit_intercept * np.sign(majority)
     elif design.fit_intercept and tuning.LEAST_INTERVAL * problem.unit < most - least < np.inf:
         model[-1] += (least + most) / 2

@@ -13,8 +13,9 @@ import numpy as np
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
 from shuffleprox._data.rows import Rows
-from shuffleprox._problem import Targets, Task
+from shuffleprox._problem import Penalty, Targets, Task
 from shuffleprox._solver import tuning
+from shuffleprox._solver.constraints import Constraints
 from shuffleprox._solver.problem import Problem
 from shuffleprox._typing import Array, Floats
 
@@ -56,6 +57,7 @@ class Evidence:
     most_shift: float
     sums: Floats  # of a_i [x_i, 1]: one line if plain, four if compensated
     outflow: Floats | float = 0.0  # a joint problem's mass by class; its lines of sums are flat
+    pulls: Floats | float = 0.0  # the sizes of the constraints' terms, which MAGNITUDE leaves out
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(
@@ -80,7 +82,7 @@ class Leeway(NamedTuple):
     """What the loss alone says of the weights that no penalty holds (step 4)."""
 
     # The most that a weight can move, per unit of sum s_i |change in prediction i|; NaN where the
-    # penalty holds it.
+    # penalty holds it. A classifier's loss sets no such limit.
     reach: Floats
     is_collinear: Array | None = None  # columns that may be changed by COLLINEAR of their entries
     bounds: tuple[Floats, Floats] | None = None  # that the optimum obeys; see implied.py
@@ -95,11 +97,16 @@ class Certificate(NamedTuple):
     share: float  # apart, as outliers in y inflate the objective but not the gap
     rounding: float  # from errors in the residuals
     granularity: float  # how much the model's last bits can change the objective
-    evidence: Evidence
+    evidence: Evidence  # of the rows
+    multipliers: Floats | None = None  # of the constraints
 
     @property
     def bound(self) -> float:
         return min(self.objective, self.gap + self.share * self.objective) + self.rounding
+
+    def shown_by(self, other: "Certificate") -> "Certificate":
+        """With the other's rows and multipliers, from which the next round goes on."""
+        return self._replace(evidence=other.evidence, multipliers=other.multipliers)
 
     def carried_to(self, other: "Certificate") -> "Certificate":
         """The other model, with what this certificate proves of the optimum."""
@@ -180,19 +187,61 @@ def compensated(problem: Problem, evidence: Evidence) -> Evidence:
     return replace(evidence, sums=sums)
 
 
+def add_multipliers(constraints: Constraints, multipliers: Floats, sums: Floats) -> Floats:
+    """A constraint counts as a row with no intercept. The sums are one output's, compensated.
+
+    Gives the sizes of each column's new terms.
+    """
+    intercept, magnitude = sums[:, -1].copy(), sums[MAGNITUDE].copy()
+    sums[MAGNITUDE] = 0.0
+    _core.accumulate_precisely(constraints.rows, None, np.ascontiguousarray(multipliers), sums)
+    pulls = sums[MAGNITUDE, :-1].copy()
+    sums[DRIFT, :-1] += ROUNDOFF * pulls
+    sums[MAGNITUDE], sums[:, -1] = magnitude, intercept
+    return pulls
+
+
+def distances_to_walls(constraints: Constraints, model: Floats) -> Floats:
+    """At least how far each line is from its limit."""
+    excess, sizes = constraints.excess(model[:-1])
+    return np.abs(excess) + 2 * ROUNDOFF * sizes
+
+
+def with_multipliers(
+    problem: Problem, model: Floats, evidence: Evidence, multipliers: Floats | None
+) -> Evidence:
+    """The rows' evidence, with that of any constraints."""
+    if (constraints := problem.penalty.constraints) is None or multipliers is None:
+        return evidence
+    evidence, multipliers = compensated(problem, evidence), constraints.admit(multipliers)
+    for k, own in enumerate(lines := np.atleast_2d(multipliers.T)):
+        sums = evidence.sums[:, k :: len(lines)].copy()
+        evidence.pulls = evidence.pulls + add_multipliers(constraints, own, sums)
+        evidence.sums[:, k :: len(lines)] = sums
+    evidence.gap += float(np.vdot(np.abs(multipliers), distances_to_walls(constraints, model)))
+    return evidence
+
+
+def _curved_slope(problem: Problem, evidence: Evidence) -> float:
+    """At least the root mean square of a curved loss's slopes, and of its dual values."""
+    roots = math.sqrt(abs(evidence.loss)) + math.sqrt(abs(evidence.gap))
+    return 1.01 * math.sqrt(2 / problem.n_rows / problem.task.loss.softness) * roots
+
+
 def _sum_of_sizes(problem: Problem, evidence: Evidence) -> float:
     """By Cauchy-Schwarz, the sum of |a_i x_ij| is at most this times column j's size."""
-    if softness := problem.task.loss.softness:
-        roots = math.sqrt(abs(evidence.loss)) + math.sqrt(abs(evidence.gap))
-        return 1.01 * math.sqrt(2 * problem.n_rows / softness) * roots
-    return math.sqrt(problem.n_rows * problem.task.loss.lipschitz * evidence.mass)
+    loss, n_rows = problem.task.loss, problem.n_rows
+    sizes = math.sqrt(n_rows * loss.lipschitz * evidence.mass)
+    return min(sizes, n_rows * _curved_slope(problem, evidence)) if loss.softness else sizes
 
 
 def plain_share(problem: Problem, evidence: Evidence, leeway: Leeway) -> float:
     """About the least share of the objective that plain sums leave unproved in step 4."""
+    if problem.task.loss.one_sided:
+        return float((leeway.reach >= 0).any())
     noise = 3 * evidence.depth * ROUNDOFF * _sum_of_sizes(problem, evidence)
     leftover = noise * float(np.nansum(leeway.reach * problem.design.columns.size))
-    return 2 * leftover / problem.task.loss.least_slope
+    return 2 * leftover / problem.task.loss.usual(problem.unit).least_slope
 
 
 def _balanced_sums(problem: Problem, evidence: Evidence) -> tuple[Floats, Floats, float, float]:
@@ -256,10 +305,36 @@ def _balanced_flows(
     return size, noise, min(float(shares.max()), 1.0), float(sent[-1] + 2 * sent @ norms)
 
 
-def collinear_error(problem: Problem, sums: Floats) -> Floats:
+def collinear_error(problem: Problem, evidence: Evidence) -> Floats:
     """What the dual sum can change by, if a column's entries change by COLLINEAR of their size."""
-    norm = math.sqrt(problem.n_rows) * problem.design.columns.size
-    return COLLINEAR * np.maximum(sums[MAGNITUDE, :-1], norm)
+    terms = _term_sizes(problem, evidence)
+    if problem.task.loss.one_sided:  # a huge cell may have no dual value, and so no say
+        return COLLINEAR * terms
+    return COLLINEAR * np.maximum(terms, math.sqrt(problem.n_rows) * problem.design.columns.size)
+
+
+def _term_sizes(problem: Problem, evidence: Evidence) -> Floats:
+    """Of each column's compensated sum, over all the outputs."""
+    magnitude = evidence.sums[MAGNITUDE].reshape(problem.n_columns + 1, -1)
+    return magnitude[:-1].sum(axis=1) + evidence.pulls
+
+
+def _confine(problem: Problem, model: Floats, evidence: Evidence, leeway: Leeway) -> Penalty:
+    """Step 4 for a classifier: the penalty, with bounds that any rival obeys."""
+    penalty, is_free, weights = (
+        problem.penalty,
+        leeway.reach >= 0,
+        model[:-1].reshape(len(model) - 1, -1),
+    )
+    low, high = leeway.bounds or np.full((2, len(weights)), [[-np.inf], [np.inf]])
+    if is_free.any() and not evidence.depth:
+        # Larger terms would have rounding errors of more than the margin.
+        most = (evidence.mass + problem.n_rows * penalty.value(weights)) / ROUNDOFF
+        terms = np.maximum(_term_sizes(problem, evidence), most * tuning.LEAST_SIZE)
+        limit = np.where(is_free, most / (terms + tuning.LEAST_VARIANCE), np.inf)
+        low, high = np.maximum(low, -limit), np.minimum(high, limit)
+    low, high = np.minimum(low, weights.min(axis=1)), np.maximum(high, weights.max(axis=1))
+    return penalty._replace(low=penalty.clip(low), high=penalty.clip(high))
 
 
 def _absorb(
@@ -272,7 +347,7 @@ def _absorb(
     penalty, reach = problem.penalty, leeway.reach
     residual = (1 + 4 * ROUNDOFF) * np.abs(v) + error
     if leeway.is_collinear is not None and evidence.sums.ndim == 2:
-        residual -= collinear_error(problem, evidence.sums) * leeway.is_collinear
+        residual -= collinear_error(problem, evidence) * leeway.is_collinear
     is_free, bounded_gap = reach >= 0, 0.0
     if penalty.low is not None and penalty.high is not None:
         # The weight gains by `residual` in the direction that v favours, and by less in the other.
@@ -304,40 +379,49 @@ def certify(
         dual_scale *= 1 - 2 * loss.n_outputs * ROUNDOFF  # which a row's flows may exceed it by
         sizes *= 2  # a term has two scores, and a margin
         sizes[-1] += 1
-        penalty = penalty.repeated(loss.n_outputs)
     else:
         v, size, noise, shrinkage = _balanced_sums(problem, evidence)
         sizes = np.abs(model)
-    if leeway is not None:
+    if leeway is not None and loss.one_sided:
+        penalty = _confine(problem, model, evidence, leeway)
+        if leeway.is_collinear is not None and not evidence.depth:
+            forgiven = (collinear_error(problem, evidence) * leeway.is_collinear).repeat(
+                loss.n_outputs
+            )
+            v = v[: len(size)]
+            taken = np.clip(v, -forgiven, forgiven)
+            v, size = v - taken, np.maximum(size - (forgiven - np.abs(taken)), 0.0)
+    elif leeway is not None:
         is_free = leeway.reach >= 0
         leftover, bounded_gap = _absorb(problem, weights, v, noise * size, evidence, leeway)
         v, size = v * ~is_free, size * ~is_free
-    if leeway is not None and leeway.bounds is not None:
-        low, high = np.minimum(leeway.bounds[0], weights), np.maximum(leeway.bounds[1], weights)
-        penalty = penalty._replace(low=penalty.clip(low), high=penalty.clip(high))
+    penalty = (penalty.repeated(loss.n_outputs) if loss.is_joint else penalty).times(n_rows)
     value, column_gap, dual_scale = _core.column_gap(  # step 3
-        penalty.times(n_rows), model.ravel(), v, size, noise, evidence.loss, dual_scale
+        penalty, model.ravel(), v, size, noise, evidence.loss, dual_scale
     )
     total = evidence.loss + value
-    if not total < math.inf or (not design.fit_intercept and model[-1].any()):
+    is_allowed = penalty.constraints is None or penalty.constraints.allows(weights)
+    if not (total < math.inf and is_allowed) or (not design.fit_intercept and model[-1].any()):
         return Certificate(model, math.inf, math.inf, 1.0, 0.0, 0.0, evidence)
 
-    gap = evidence.gap + column_gap + bounded_gap + 2 * leftover * loss.epsilon * n_rows
+    gap = evidence.gap + column_gap + bounded_gap
+    if leftover:
+        gap += 2 * leftover * n_rows * loss.hidden_residual(abs(total) / n_rows)
     share = (1 - dual_scale + shrinkage) * evidence.loss / (total or 1.0)
     share += summation_error(problem) + (leftover and 2 * leftover / loss.least_slope)
     if not (gap + share * total < total):
         gap, share = 0.0, 1.0  # no objective is negative
     # Step 5: the residuals' errors reach both the objective and the dual objective.
     exposure, error_rate = evidence.exposure / n_rows, ((len(model) + 16) * ROUNDOFF) ** 2
+    slope = min(loss.lipschitz, _curved_slope(problem, evidence) if loss.softness else math.inf)
     if evidence.depth:
         error_rate = (design.longest_row + 2 + 2 * loss.is_joint) * ROUNDOFF
         is_precision_dear = loss.is_joint and design.data.is_sparse  # so a finer bound pays
         size = design.mean_size() if is_precision_dear else design.columns.size
-        exposure, slope = float(sizes[:-1] @ size + sizes[-1]), loss.lipschitz
-        if loss.softness:  # the slopes' root mean square, with the errors' own effect on it
-            slope = _sum_of_sizes(problem, evidence) / n_rows
-            slope += error_rate * exposure / loss.softness
+        exposure = float(sizes[:-1] @ size + sizes[-1])
+        if loss.softness:  # the errors have their own effect on the slopes
+            slope = min(slope + error_rate * exposure / loss.softness, loss.lipschitz)
         exposure *= slope
-    rounding = 2 * error_rate * exposure + 8 * ROUNDOFF * loss.epsilon
+    rounding = 2 * error_rate * exposure + 8 * ROUNDOFF * loss.epsilon * slope
     gap, granularity = max(gap, 0.0) / n_rows, ROUNDOFF * exposure
     return Certificate(model, total / n_rows, gap, share, rounding, granularity, evidence)

@@ -1,15 +1,16 @@
 """The coordinates in which refinement moves the model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
 from shuffleprox._data.rows import Rows
-from shuffleprox._problem import Penalty
+from shuffleprox._problem import Loss, Penalty
 from shuffleprox._solver.certificate import LOW, Leeway, total_of
 from shuffleprox._solver.rank import Basis
-from shuffleprox._typing import Floats, Indices
+from shuffleprox._typing import Array, Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Coordinates:
     columns: Indices | None = None
     combinations: Floats | None = None  # what nearly collinear columns add to the others
     null: Floats | None = None  # as `lift` gives them, orthonormal in the columns' variances
+    kept_null: Floats | None = None  # the same, if only the last model is cleared of them
     norm: Floats | None = None  # those variances, by which the least of many optima is chosen
     wild: Indices | None = None  # coordinates whose huge cells `variance` leaves out
     leeway: Leeway | None = None
@@ -41,6 +43,56 @@ class Coordinates:
     @property
     def is_absorbed(self) -> bool:
         return self.has_effects and self.penalty.is_absent
+
+    @cached_property
+    def is_oblique(self) -> bool:
+        """Whether the penalty is not a sum over the coordinates, and so needs a dense matrix."""
+        penalty = self.penalty
+        if self.combinations is None or penalty.is_absent:
+            return False
+        if penalty.factor is None or not penalty.is_unlimited:
+            return True
+        return bool(self.combinations[:, :-1][:, penalty.factor > 0].any())
+
+    @cached_property
+    def free(self) -> Indices:
+        """The columns that the penalty does not hold."""
+        return np.flatnonzero([] if self.leeway is None else self.leeway.reach >= 0)
+
+    @cached_property
+    def is_loose(self) -> Array:
+        """For each column, whether it is free, and no bound or constraint holds it either."""
+        penalty, is_loose = (
+            self.penalty,
+            np.asarray(self.leeway is not None and self.leeway.reach >= 0),
+        )
+        if is_loose.ndim and penalty.low is not None:
+            is_loose &= (penalty.low == -np.inf) & (penalty.high == np.inf)
+        if is_loose.ndim and penalty.constraints is not None:
+            is_loose[penalty.constraints.columns] = False
+        return is_loose
+
+    @property
+    def loose(self) -> Indices:
+        """The coordinates that move only such columns."""
+        if self.columns is None or not self.is_loose.any():
+            return np.flatnonzero(self.is_loose)
+        if self.combinations is None:
+            return np.flatnonzero(self.is_loose[self.columns])
+        is_held = self.combinations[:, :-1][:, ~self.is_loose].any(axis=1)
+        return np.flatnonzero(np.append(self.is_loose[self.columns], np.logical_not(is_held)))
+
+    def may_recede(self, loss: Loss) -> bool:
+        """Whether a weight might grow without end at no cost, so that only an exact finish does."""
+        return loss.one_sided and len(self.free) > 0
+
+    def flat(self, loss: Loss) -> Indices:
+        """The coordinates of those weights, or else the collinear ones."""
+        if not self.may_recede(loss):
+            return self.collinear
+        return (
+            self.free if self.columns is None else np.flatnonzero(np.isin(self.columns, self.free))
+        )
 
     @property
     def collinear(self) -> Indices:
@@ -100,12 +152,12 @@ class Coordinates:
         changes[..., -1] = moves[..., -1]
         if self.combinations is not None:
             changes += moves[..., len(self.columns) : -1] @ anchored(self.combinations, self.shift)
-        return changes - self._null_part(changes)
+        return changes - self.part_along(self.null, changes)
 
-    def _null_part(self, changes: Floats) -> Floats | float:
-        if self.null is None or self.norm is None:
+    def part_along(self, null: Floats | None, changes: Floats) -> Floats | float:
+        if null is None or self.norm is None:
             return 0.0
-        return (changes[..., :-1] * self.norm) @ self.null[:, :-1].T @ self.null
+        return (changes[..., :-1] * self.norm) @ null[:, :-1].T @ null
 
     def moved(self, model: Floats, change: Floats, weights: Floats | None = None) -> Floats:
         """The model after a lifted move. The intercept makes up for any rounding of the weights,
@@ -120,7 +172,9 @@ class Coordinates:
         """The model of least norm that predicts the same."""
         if self.columns is None or self.norm is None or not self.penalty.is_absent:
             return model
-        return self.moved(model, -model * np.append(self.norm == 0, 0) - self._null_part(model))
+        return self.moved(
+            model, -model * np.append(self.norm == 0, 0) - self.part_along(self.null, model)
+        )
 
 
 def anchored(vectors: Floats, shift: Floats | None) -> Floats:

@@ -69,6 +69,7 @@ class Columns:
         self,
         moments: Moments,
         ridge: float,
+        factor: Floats | None,
         remeasure: Callable[[Floats | None, Floats], Floats] | None = None,
     ) -> Frame:
         """The frame that whitens rows with these full moments."""
@@ -92,7 +93,7 @@ class Columns:
         if len(live) < len(mean):
             covariance = covariance[np.ix_(live, live)]
         if ridge > 0:
-            found = whiten_with_ridge(covariance, ridge)
+            found = whiten_with_ridge(covariance, ridge, None if factor is None else factor[live])
         else:
             size = np.sqrt(covariance.diagonal() + mean[live] ** 2)
             found = whiten(
@@ -182,7 +183,8 @@ class Design:
     def dominated_columns(self) -> tuple[Indices, Floats, Floats]:
         """Columns whose variance comes from a few huge cells, and the others' centre and spread."""
         rows, variance = self.few_rows, self.columns.plain.variance
-        usual = float(np.quantile(self.columns.size[self.columns.varies], 0.25, method="lower"))
+        sizes = self.columns.size[self.columns.varies]
+        usual = float(np.quantile(sizes, 0.25, method="lower")) if len(sizes) else 1.0
         centre, spread = np.zeros(len(variance)), np.full(len(variance), usual)
         if not (rows.is_sparse and len(variance) > tuning.MAX_SPARSE_RANK_COLUMNS):
             low, middle, high = np.sort(rows.dense(), axis=0)[np.arange(1, 4) * rows.n_rows // 4]
@@ -190,21 +192,22 @@ class Design:
         suspects = np.flatnonzero(variance > tuning.MOST_CONTRAST * spread**2)
         return suspects, centre[suspects], spread[suspects]
 
-    def rotated(self, ridge: float, sampled: bool = False) -> Frame:
+    def rotated(self, ridge: float, factor: Floats | None = None, sampled: bool = False) -> Frame:
         """The frame that whitens all the rows, or the sample.
 
-        One made for any positive ridge is exact for all the others.
+        One made for any positive ridge is exact for all the others with its factors.
         """
         sampled = sampled and self.sample.rows.n_rows < self.data.n_weighted
-        return self.shared(("rotated", ridge > 0, sampled), partial(self._rotate, ridge, sampled))
+        key = ("rotated", ridge > 0, None if factor is None else factor.tobytes(), sampled)
+        return self.shared(key, partial(self._rotate, ridge, factor, sampled))
 
-    def _rotate(self, ridge: float, sampled: bool) -> Frame:
+    def _rotate(self, ridge: float, factor: Floats | None, sampled: bool) -> Frame:
         if sampled:
-            return self.columns.rotate(measure(self.sample, True), ridge)
+            return self.columns.rotate(measure(self.sample, True), ridge, factor)
         moments = self.columns.moments
         if not moments.is_full:
             moments = self.data.fold(measure, True)
-        return self.columns.rotate(moments, ridge, self._covariance_along)
+        return self.columns.rotate(moments, ridge, factor, self._covariance_along)
 
     def _covariance_along(self, shift: Floats | None, directions: Floats) -> Floats:
         frame = Frame(np.ones(directions.shape[1]), shift, basis=directions)

@@ -4,6 +4,7 @@ Columns with few neighbours are eliminated first, an independent set at a time, 
 minimum degree (Liu 1985). A category's dummies make one such set. The rest, the tail, go to LAPACK.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +31,14 @@ class Lines(NamedTuple):
         line, column = np.nonzero(matrix)
         start = np.searchsorted(line, np.arange(len(matrix) + 1))
         return cls(start, np.ascontiguousarray(column), matrix[line, column])
+
+    @classmethod
+    def stack(cls, parts: Sequence["Lines"]) -> "Lines":
+        if len(parts) == 1:
+            return parts[0]
+        start = np.cumsum(np.concatenate([[0], *(np.diff(each.start) for each in parts)]))
+        column = np.concatenate([each.column for each in parts])
+        return cls(start, column, np.concatenate([each.value for each in parts]))
 
     def multiply(self, vector: Floats) -> Floats:
         return np.add.reduceat(self.value * vector[self.column], self.start[:-1])

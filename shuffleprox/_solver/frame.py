@@ -21,7 +21,7 @@ class Frame:
     basis: Floats | None = None
     inverse: Floats | None = None  # takes weights into the basis
     offset: Floats | None = None
-    l2_scale: Floats | None = None
+    l2_scale: Floats | None = None  # the penalty's factors in the basis
 
     @property
     def needs_copy(self) -> bool:
@@ -45,7 +45,7 @@ class Frame:
         return Rows.of(out)
 
     def penalty(self, penalty: Penalty) -> Penalty:
-        return penalty if self.l2_scale is None else penalty._replace(l2_scale=self.l2_scale)
+        return penalty if self.l2_scale is None else penalty._replace(factor=self.l2_scale)
 
     def model_in(self, model: Floats) -> Floats:
         inner = _times(self.inverse, model)

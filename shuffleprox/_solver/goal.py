@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import ROUNDOFF, Certificate, summation_error
 from shuffleprox._solver.problem import Problem
@@ -14,6 +16,16 @@ class Target(NamedTuple):
     tolerance: float
     least_gap: float
     most_gap: float
+
+
+def _least_cost(problem: Problem) -> float:
+    """Of one row's loss, or of a weight that moves the scores by a margin.
+
+    Columns without a penalty may separate the classes, which then costs nothing.
+    """
+    size, penalty = problem.design.columns.size, problem.penalty
+    costs = (penalty.l1s + penalty.l2s / np.maximum(size, tuning.LEAST_SIZE)) / size
+    return float(costs[costs > 0].min(initial=1 / problem.n_rows)) * (not costs.all())
 
 
 class Goal(NamedTuple):
@@ -34,9 +46,12 @@ class Goal(NamedTuple):
         """`is_absorbed` says that fixed effects make up nearly all of the columns."""
         centre, spread, unit, *_ = problem.scale
         is_narrow = is_absorbed or problem.n_columns <= tuning.MAX_EXACT_COLUMNS
+        floor = spread * problem.task.loss.usual(unit).least_slope
+        if problem.task.loss.one_sided and problem.penalty.factor is not None:
+            floor = _least_cost(problem)
         return cls(
             max(tol, 2 * summation_error(problem)),
-            tuning.OBJECTIVE_FLOOR * spread * problem.task.loss.least_slope,
+            tuning.OBJECTIVE_FLOOR * floor,
             spread or math.inf,
             problem.constant_objective,
             tuning.GRANULES * ROUNDOFF * (abs(centre) + unit),

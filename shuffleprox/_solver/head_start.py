@@ -34,7 +34,7 @@ class HeadStart(NamedTuple):
 
 def _would_ascend(design: Design, task: Task, penalty: Penalty, tol: float) -> bool:
     """Without L2, a class gains more from leaving out the columns that it does not need."""
-    if penalty.l2 == 0:
+    if np.min(penalty.l2s) == 0 or penalty.constraints is not None:
         return False
     problem, plain = Problem(design, task, penalty, Scale(0.0, 0.0, 1.0)), design.columns.plain
     coordinates = Coordinates(penalty, plain.variance, plain.shift)
@@ -74,7 +74,7 @@ def find_head_starts(
         if len(flows.mass):
             sums.T[:] = [rows.combine(dual, used[row]) for row, dual in duals]
         seed, steps = derive_seed(seed, 0), (plain.variance, weights, design.fit_intercept, False)
-        job = AscentJob(model, sums, *steps, target, n_visits, seed)
+        job = AscentJob(model, sums, None, *steps, target, n_visits, seed)
         arguments = (targets, flows, loss, penalty.times(n_all), job, progress, n_all)
         status, flows = sweep(rows, used, *arguments)
         duals = _by_class(flows, targets)

@@ -42,9 +42,10 @@ def _best(candidates: Floats) -> Floats:
 
 def implied_bounds(problem: Problem) -> tuple[Floats, Floats] | None:
     """The lower and the upper ones, or None if no column needs them."""
-    (l1, l2), objective = problem.penalty[:2], problem.constant_objective + summation_error(problem)
+    penalty, objective = problem.penalty, problem.constant_objective + summation_error(problem)
+    l1, l2 = float(np.min(penalty.l1s)), float(np.min(penalty.l2s))
     huge = np.flatnonzero(problem.design.columns.size > tuning.HUGE_COLUMN * (l1 + math.sqrt(l2)))
-    if not 0 < len(huge) <= tuning.NARROW_COLUMNS or objective == math.inf:
+    if not 0 < len(huge) <= tuning.NARROW_COLUMNS or objective == math.inf or l1 + l2 == 0:
         return None
     # No weight is larger, or the penalty alone would exceed the objective of a constant.
     largest = 2 * objective / (l1 + math.sqrt(l1 * l1 + 2 * l2 * objective))

@@ -14,7 +14,7 @@ from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
 from shuffleprox._solver.systems import ColumnSystem
-from shuffleprox._typing import Array, Floats
+from shuffleprox._typing import Array, Floats, Indices
 
 
 class InteriorJob(NamedTuple):
@@ -53,6 +53,7 @@ class InteriorPoint(NamedTuple):
                 max_steps = tuning.MAX_PARTIAL_STEPS
         # A curved loss can end on a sample, and comes here only when precision is the point.
         is_curved = sub.problem.task.loss.softness > 0
+        has_kinks |= sub.coordinates.may_recede(sub.problem.task.loss)
         is_sharp = is_curved or (not sub.is_sampled and (sub.goal.is_exact or has_kinks))
         if is_sharp:
             factor = min(factor, tuning.SHARP_TOLERANCE / sub.goal.tol)
@@ -60,37 +61,47 @@ class InteriorPoint(NamedTuple):
 
     def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
         piecewise = make_piecewise(sub)
-        factor, max_steps, is_sharp = self.limits(sub, piecewise.kinks is not None)
+        factor, max_steps, is_sharp = self.limits(sub, piecewise.lines is not None)
         guess, system = guess_residuals(piecewise), _system(piecewise, progress)
         piecewise = piecewise._replace(system=system)
-        piecewise, job = make_job(piecewise, guess, piecewise.dual_room(), system)
+        flat = sub.coordinates.flat(sub.problem.task.loss)
+        piecewise, job = make_job(piecewise, guess, piecewise.dual_room(), system, flat)
         status, move = run(_core.interior, piecewise, job, factor, max_steps, progress)
         if not is_sharp or status not in (Status.SOLVED, Status.STALLED):
             return conclude(piecewise, status, move)
-        is_flat = False
-        # Curvature leaves the model as precise as the gap.
-        is_linear = piecewise.softness is None and not piecewise.curvature.any()
-        is_linear &= sub.goal.is_canonical
-        if is_linear and sub.coordinates.is_absorbed:
-            move = least_on_face(piecewise, system or piecewise.make_system(progress), move, job)
-        elif is_linear and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
+        piecewise.release(move, job.is_active)
+        # Curvature leaves the model as precise as the gap, and only one optimum.
+        is_flat, may_tie = (
+            False,
+            sub.goal.is_canonical and not piecewise.curvature[: max(len(move) - 1, 1)].all(),
+        )
+        if may_tie and sub.coordinates.is_absorbed:
+            if piecewise.softness is None:
+                move = least_on_face(
+                    piecewise, system or piecewise.make_system(progress), move, job
+                )
+        elif may_tie and len(move) <= tuning.MAX_EXACT_COLUMNS + 1:
             move, is_flat = polish(piecewise, move, job.is_active)
-        outcome = conclude(piecewise, status, move, job.is_active[piecewise.n_own :])
+        outcome = conclude(piecewise, status, move, job.is_active[piecewise.n_held :])
         return outcome._replace(is_flat=is_flat)
 
 
 def _system(piecewise: Piecewise, progress: Progress) -> ColumnSystem | None:
-    if piecewise.rows.n_columns <= tuning.NARROW_COLUMNS or piecewise.has_dense_penalty:
+    if (
+        piecewise.rows.n_columns <= tuning.NARROW_COLUMNS
+        or piecewise.subproblem.coordinates.is_oblique
+    ):
         return None
     system = piecewise.make_system(progress)
     system.may_be_rough = True
-    return None if type(system) is ColumnSystem else system
+    return None if type(system.inner) is ColumnSystem else system
 
 
 def make_job(
-    piecewise: Piecewise, guess: Floats, dual_room: float, system: object
+    piecewise: Piecewise, guess: Floats, dual_room: float, system: object, flat: Indices
 ) -> tuple[Piecewise, InteriorJob]:
-    """With the problem, whose kinks are smoothed if it is a sample."""
+    """With the problem, whose kinks are smoothed if it is a sample. `flat` are the coordinates
+    that may take part in a direction which only the barrier moves."""
     sub, count, size = piecewise.subproblem, piecewise.n_own, len(piecewise.offset)
     unit, ranges = sub.problem.unit, (piecewise.high - piecewise.low)[:count]
     if piecewise.softness is not None:
@@ -101,13 +112,13 @@ def make_job(
     if sub.problem.task.loss.is_joint and sub.centre.share >= 1:
         barrier = max(barrier, tuning.UNPROVED_BARRIER)
     # Unweighted barrier terms would make extreme quantiles and uneven weights crawl.
-    weights, loss = np.ones((2, size)), sub.working.targets.loss.usual
+    weights, loss = np.ones((2, size)), sub.working.targets.loss.usual(unit)
     weights[:, :count] = np.sqrt([[-loss.low], [loss.high]])
     if sub.working.targets.weight is not None or piecewise.copies is not None:
         weights[:, :count] *= np.sqrt(ranges)
     weights[:, :count] /= weights[:, :count].mean()
     proximal_weight = piecewise.damping * (tuning.INTERIOR_PROXIMAL_WEIGHT * (barrier / unit))
-    proximal_weight[sub.coordinates.collinear] *= tuning.COLLINEAR_PROXIMAL
+    proximal_weight[flat] *= tuning.COLLINEAR_PROXIMAL
     if sub.is_sampled and piecewise.softness is None:
         softness, centre = np.zeros((2, size))
         weight, centre[:count] = smoothed_kinks(piecewise)
@@ -129,11 +140,15 @@ def make_job(
 def guess_residuals(piecewise: Piecewise) -> Floats:
     """The residuals, but as if the model were clear of each wall: a bound, or a huge cell's row."""
     sub, count, residual = piecewise.subproblem, piecewise.n_own, piecewise.offset
-    if piecewise.kinks is None and sub.coordinates.wild is None:
+    if piecewise.lines is None and sub.coordinates.wild is None:
         return residual
     spans, is_wall = piecewise.spans(), piecewise.low * piecewise.high == 0
     is_wall[:count] &= spans[:count] > tuning.WALL_SPAN * sub.problem.unit
     if piecewise.kinks is not None:
-        spans[count:] = sub.problem.unit / piecewise.kinks.size
+        spans[piecewise.n_held :] = sub.problem.unit / piecewise.kinks.size
+    if piecewise.walls is not None:
+        spans[count : piecewise.n_held] = sub.problem.unit / piecewise.walls.size
+        residual = residual.copy()
+        residual[count : piecewise.n_held] *= is_wall[count : piecewise.n_held]
     side = np.where(piecewise.high == 0, 1.0, -1.0)
     return np.where(is_wall, side * np.maximum(side * residual, tuning.INSET * spans), residual)

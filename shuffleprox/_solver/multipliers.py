@@ -49,12 +49,12 @@ class Multipliers(NamedTuple):
         n_active = min(tuning.ACTIVE_SHARE * n_all, tuning.DRAWN_ACTIVE_SHARE * count)
         width = 2 * typical_size(piecewise.offset[:count], n_active / count)
         kink_penalty = np.empty(0)
-        if piecewise.kinks is not None:
+        if piecewise.lines is not None:
             kink_penalty = tuning.KINK_PENALTY * n_all * (unit / piecewise.spans()[count:]) ** 2
         # Rows that tie at their kink need only their dual values found. Those outside can follow
         # the working set's only if all of them come from one smoothing of the kinks.
         is_tied = self.is_warm and not sub.is_whole and width < tuning.TIED_WIDTH * sub.smoothing
-        if softness and piecewise.kinks is None:  # nothing needs smoothing
+        if softness and piecewise.lines is None:  # nothing needs smoothing
             width, is_tied = tuning.FINEST_TOLERANCE * softness, True
         elif softness:
             width, is_tied = softness, False

@@ -10,33 +10,45 @@ from shuffleprox._solver.absorbed import whole_system
 from shuffleprox._solver.certificate import ROUNDOFF
 from shuffleprox._solver.cholesky import can_factor, check_factor_size
 from shuffleprox._solver.elimination import Lines
+from shuffleprox._solver.kinks import Kinks, Walls, find_kinks, find_walls
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounding import mend_rounding
 from shuffleprox._solver.sparse_system import SparseSystem
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
-from shuffleprox._solver.systems import ColumnSystem, RowSystem
+from shuffleprox._solver.systems import ColumnSystem, RowSystem, WalledSystem
 from shuffleprox._typing import Array, Floats, Indices
 
 
-class Kinks(NamedTuple):
-    """The penalty's pieces: a slope between low and high, either side of w[column] = at."""
-
-    column: Indices
-    at: Floats
-    low: Floats
-    high: Floats
-    size: Floats  # of the column
+def choose_system(
+    rows: Rows, row: Indices | None, has_intercept: bool, progress: Progress, has_effects: bool
+) -> ColumnSystem:
+    """The quickest for this shape."""
+    n_rows, n_columns = rows.n_rows if row is None else len(row), rows.n_columns
+    arguments = (rows, row, has_intercept, progress)
+    if rows.is_sparse and n_columns > tuning.NARROW_COLUMNS:
+        is_vast = n_rows > n_columns > tuning.DEAR_FACTOR_SIZE
+        if has_effects or is_vast or not can_factor(min(n_rows, n_columns)):
+            return SparseSystem(*arguments)
+        if n_rows > n_columns:
+            system = SparseSystem(*arguments)
+            if system.elimination.n_tail <= n_columns / 2:
+                return system
+    check_factor_size(min(n_rows, n_columns))
+    is_wide = n_columns > max(tuning.WIDE_RATIO * n_rows, tuning.NARROW_COLUMNS)
+    is_wide |= rows.is_sparse and n_columns > tuning.DEAR_FACTOR_SIZE
+    return (RowSystem if is_wide else ColumnSystem)(*arguments)
 
 
 class Piecewise(NamedTuple):
-    """The working set's pieces come first, and then one for each of `kinks`."""
+    """The working set's pieces come first, and then those of `walls` and of `kinks`."""
 
     subproblem: Subproblem
     own: Pieces  # the working set's, with their own intervals
+    walls: Walls | None
     kinks: Kinks | None
     rows: Rows
     row: Indices | None  # each own piece's place in `rows`, if they are not simply in order
-    lines: Lines | None  # of the kinks
+    lines: Lines | None  # of the walls and the kinks
     squares: Lines | None  # of an L2 penalty that is not diagonal
     offset: Floats
     low: Floats
@@ -50,43 +62,60 @@ class Piecewise(NamedTuple):
     damping: Floats
     has_intercept: bool
     objective: float
+    least_variance: Floats | None = None
+    most_variance: Floats | None = None
     system: ColumnSystem | None = None  # if a method has made one, which `repair` can use again
 
     @property
     def n_own(self) -> int:
         return len(self.own.y)
 
+    @property
+    def n_held(self) -> int:
+        """The pieces before the kinks."""
+        return self.n_own + (0 if self.walls is None else len(self.walls.offset))
+
+    def wall_lines(self) -> Lines:
+        assert self.lines is not None
+        start = self.lines.start[: self.n_held - self.n_own + 1]
+        return Lines(start, self.lines.column[: start[-1]], self.lines.value[: start[-1]])
+
+    def kink_diagonal(self, scaling: Floats) -> Floats:
+        """What the kinks add to a system, unless they are oblique. All the lines have a scaling."""
+        assert self.lines is not None
+        n_walls = self.n_held - self.n_own
+        columns = self.lines.column[self.lines.start[n_walls] :]
+        return np.bincount(columns, scaling[n_walls:], len(self.gradient))
+
+    def beyond_curve(self, move: Floats) -> Floats:
+        """Each piece's residual, less what its curve explains at its dual value."""
+        residual = self.offset + self.apply(move)
+        if self.softness is None or self.centre is None:
+            return residual
+        return residual - self.softness * (self.dual - self.centre)
+
     def apply(self, move: Floats) -> Floats:
         shift = self.rows.multiply(move, self.row)
         return shift if self.lines is None else np.concatenate([shift, self.lines.multiply(move)])
 
-    @property
-    def has_dense_penalty(self) -> bool:
-        """Whether it adds more than a diagonal to the systems."""
-        coordinates = self.subproblem.coordinates
-        return coordinates.combinations is not None and not coordinates.penalty.is_absent
-
     def make_system(self, progress: Progress) -> ColumnSystem:
-        """The quickest for this shape."""
-        rows, sub, coordinates = self.rows, self.subproblem, self.subproblem.coordinates
-        n_rows, n_columns = self.n_own, rows.n_columns
-        arguments = (rows, self.row, self.has_intercept, progress)
-        is_whole = sub.is_whole and n_rows == len(sub.working.chosen) and not coordinates.needs_copy
-        if is_whole and coordinates.basis is not None and coordinates.basis.absorbed is not None:
+        sub, coordinates = self.subproblem, self.subproblem.coordinates
+        is_whole = sub.is_whole and self.n_own == len(sub.working.chosen)
+        is_absorbed = coordinates.basis is not None and coordinates.basis.absorbed is not None
+        if is_whole and is_absorbed and not coordinates.needs_copy:
             return whole_system(sub.problem.design, progress)
-        if rows.is_sparse and n_columns > tuning.NARROW_COLUMNS and not self.has_dense_penalty:
-            is_vast = n_rows > n_columns > tuning.DEAR_FACTOR_SIZE
-            if coordinates.has_effects or is_vast or not can_factor(min(n_rows, n_columns)):
-                return SparseSystem(*arguments)
-            if n_rows > n_columns:
-                system = SparseSystem(*arguments)
-                if system.elimination.n_tail <= n_columns / 2:
-                    return system
-        check_factor_size(min(n_rows, n_columns))
-        is_wide = n_columns > max(tuning.WIDE_RATIO * n_rows, tuning.NARROW_COLUMNS)
-        is_wide |= rows.is_sparse and n_columns > tuning.DEAR_FACTOR_SIZE
-        is_plain = coordinates.combinations is None
-        return (RowSystem if is_wide and is_plain else ColumnSystem)(*arguments)
+
+        def make(
+            rows: Rows, row: Indices | None = None, has_intercept: bool = False
+        ) -> ColumnSystem:
+            if not coordinates.is_oblique:
+                return choose_system(rows, row, has_intercept, progress, coordinates.has_effects)
+            check_factor_size(rows.n_columns)
+            return ColumnSystem(rows, row, has_intercept, progress)
+
+        if self.walls is None:
+            return make(self.rows, self.row, self.has_intercept)
+        return WalledSystem(self.rows, self.row, self.has_intercept, self.wall_lines(), make)
 
     def scale(self) -> Floats:
         """Of each coordinate's column."""
@@ -97,10 +126,10 @@ class Piecewise(NamedTuple):
         """What the penalty asks of the dual values of rows that are few enough to fit exactly."""
         problem, penalty = self.subproblem.problem, self.subproblem.coordinates.penalty
         is_tall = problem.design.data.n_weighted > tuning.INTERPOLATED_ROWS * problem.n_columns
-        if is_tall or penalty.l1 + penalty.l2 == 0:
+        if is_tall or penalty.l1 + penalty.l2 == 0 or penalty.constraints is not None:
             return np.inf
         size = float(self.scale()[:-1].max(initial=tuning.LEAST_SIZE))
-        slope = penalty.l1 + penalty.l2 * problem.unit / size
+        slope = float(np.max(penalty.l1s + penalty.l2s * problem.unit / size)) or np.inf
         return tuning.SLIVER * problem.n_rows * slope / size
 
     def spans(self) -> Floats:
@@ -127,11 +156,29 @@ class Piecewise(NamedTuple):
     def lift(self, moves: Floats) -> Floats:
         return self.subproblem.coordinates.lift(moves, self.subproblem.problem.n_columns)
 
+    def release(self, move: Floats, is_active: Array, thresholds: Floats | float = 0.0) -> None:
+        """Give a dual value of exactly 0 to each wall that holds nothing, as directions without a
+        penalty require, and to a classifier's rows that are clear of the margin, which
+        a joint problem's `thresholds` move."""
+        sub = self.subproblem
+        first = 0 if sub.coordinates.may_recede(sub.problem.task.loss) else self.n_own
+        if first == self.n_held:
+            return
+        side = np.where(self.low == 0, -1.0, self.high == 0)
+        residual = self.offset + self.apply(move)
+        residual[: self.n_own] -= thresholds
+        is_clear = side * residual > tuning.FARTHEST_ACTIVE * self.spans()
+        is_clear &= ~is_active
+        if self.walls is not None:
+            at = slice(self.n_own, self.n_held)
+            is_clear[at] |= abs(self.dual[at]) < tuning.FAINT_MULTIPLIER * self.walls.least_pull
+        self.dual[first : self.n_held] *= ~is_clear[first : self.n_held]
+
     def outcome(self, status: Status, move: Floats, on_kink: Array | None = None) -> Outcome:
         """`on_kink` marks the kinks at which a weight belongs exactly."""
         sub, own = self.subproblem, self.own
         if not (np.isfinite(move).all() and np.isfinite(self.dual).all()):
-            return Outcome(Status.SINGULAR, sub.centre.model, sub.working.dual)
+            return sub.unsolved()
         change, weights = self.lift(move), None
         if self.kinks is not None and on_kink is not None:
             weights = (sub.centre.model + change)[:-1]
@@ -150,30 +197,8 @@ class Piecewise(NamedTuple):
         if not sub.problem.task.loss.one_sided and _is_coarse(sub, model):
             shift = self.rows.multiply(move, own.row[: len(sub.working.chosen)])
             model = mend_rounding(sub, model, sub.working.residual + shift)
-        return Outcome(status, model, sub.for_rows(dual), overshoot)
-
-
-def _find_kinks(sub: Subproblem, columns: Indices) -> Kinks | None:
-    design, n_rows = sub.problem.design, sub.problem.n_rows
-    penalty, zeros = sub.coordinates.penalty.times(n_rows), np.zeros(len(columns))
-    # A slope steeper than the rows can pull on a weight is as good as a wall.
-    size = np.sqrt(design.columns.plain.variance[columns])
-    size[size == 0] = 1.0
-    wall = tuning.WALL * n_rows * size
-    if softness := sub.problem.task.loss.softness:
-        wall *= max((2 * sub.centre.objective / softness) ** 0.5, 1.0)
-    parts: list[tuple[Array, ...]] = []
-    if penalty.l1 > 0:
-        l1 = np.minimum(wall, penalty.l1)
-        parts.append((columns, zeros, -l1, l1, size))
-    if penalty.low is not None and penalty.high is not None:
-        low, high = penalty.low[columns], penalty.high[columns]
-        wall = 2 * (wall + penalty.l2 * np.abs(np.clip(0.0, low, high)))
-        for part in ((columns, low, -wall, zeros, size), (columns, high, zeros, wall, size)):
-            is_near = np.abs(part[1]) < tuning.FARTHEST_BOUND
-            parts.append(tuple(field[is_near] for field in part))
-    kinks = Kinks(*map(np.concatenate, zip(*parts, strict=True)))
-    return kinks if len(kinks.at) else None
+        multipliers = None if self.walls is None else self.dual[self.n_own : self.n_held].copy()
+        return Outcome(status, model, sub.for_rows(dual), overshoot, multipliers=multipliers)
 
 
 def _is_coarse(sub: Subproblem, model: Floats) -> bool:
@@ -213,31 +238,77 @@ def make_piecewise(sub: Subproblem, placed: tuple[Rows, Indices] | None = None) 
     if not sub.is_whole:
         gradient = coordinates.gradient(sub.sums) - rows.combine(dual, row)
         gradient[variance <= 0] = 0.0
-    penalty, kinks, lines, squares = coordinates.penalty, None, None, None
     columns = np.arange(len(model) - 1) if coordinates.columns is None else coordinates.columns
+    penalty, squares = coordinates.penalty, None
     weights = None  # as functions of the coordinates, unless each is a coordinate of its own
-    if coordinates.combinations is not None and not penalty.is_absent:
+    if coordinates.is_oblique:
         columns = np.arange(len(model) - 1)
         weights = coordinates.lift(np.eye(len(variance)), len(columns)).T[:-1]
-    if (l2 := n_all * penalty.l2) and weights is not None:
+    if penalty.l2 and weights is not None:
+        l2 = np.full(len(columns), n_all * penalty.l2s)
         gradient += l2 * model[:-1] @ weights
-        squares = Lines.of(l2**0.5 * weights)
-    elif l2:
-        gradient[:-1] += l2 * model[columns]
-        curvature[:-1] += l2
-    if not penalty.is_smooth and (kinks := _find_kinks(sub, columns)) is not None:
-        offset = np.concatenate([offset, model[kinks.column] - kinks.at])
-        low, high = np.concatenate([low, kinks.low]), np.concatenate([high, kinks.high])
-        dual, count = np.concatenate([dual, np.zeros(len(kinks.at))]), len(kinks.at)
-        lines = Lines(np.arange(count + 1), np.searchsorted(columns, kinks.column), np.ones(count))
-        lines = lines if weights is None else Lines.of(weights[kinks.column])
-    softness = centre = None
-    if (soft := sub.working.targets.softness()) is not None:
-        softness, centre = np.zeros((2, len(offset)))
-        count, times = len(own.y), 1.0 if copies is None else copies
-        softness[:count], centre[:count] = soft / times, (1 - times) * own.dual
-    pieces = (rows, row, lines, squares, offset, low, high, dual, softness, centre, copies)
-    objective = n_all * sub.centre.objective
-    return Piecewise(
-        sub, own, kinks, *pieces, gradient, curvature, damping, has_intercept, objective
+        squares = Lines.of((np.sqrt(l2)[:, None] * weights)[l2 > 0]) if l2.any() else None
+    elif penalty.l2:
+        own_l2 = n_all * penalty.only(coordinates.columns).l2s
+        gradient[: len(columns)] += own_l2 * model[columns]
+        curvature[: len(columns)] += own_l2
+    pieces = (offset, low, high, dual, None, None, copies)
+    rest = (gradient, curvature, damping, has_intercept, n_all * sub.centre.objective)
+    piecewise = Piecewise(sub, own, None, None, rows, row, None, squares, *pieces, *rest)
+    if not penalty.is_smooth:
+        piecewise = _with_lines(piecewise, columns, weights)
+    return _with_curves(piecewise) if problem.task.loss.softness else piecewise
+
+
+def _with_lines(piecewise: Piecewise, columns: Indices, weights: Floats | None) -> Piecewise:
+    """With the pieces of the constraints and of the penalty."""
+    sub, walls = piecewise.subproblem, None
+    parts, lines = [(piecewise.offset, piecewise.low, piecewise.high, piecewise.dual)], []
+    if (constraints := sub.coordinates.penalty.constraints) is not None:
+        walls, known = find_walls(sub, constraints), sub.centre.multipliers
+        dual = 0 * walls.offset if known is None else np.clip(known, walls.low, walls.high)
+        parts.append((walls.offset, walls.low, walls.high, dual))
+        if weights is None:
+            lines.append(constraints.lines_on(sub.coordinates.columns))
+        else:
+            lines.append(Lines.of(constraints.matrix @ weights))
+    if (kinks := find_kinks(sub, columns, walls)) is not None:
+        offset, count = sub.centre.model[kinks.column] - kinks.at, len(kinks.at)
+        parts.append((offset, kinks.low, kinks.high, np.zeros(count)))
+        own = Lines(np.arange(count + 1), np.searchsorted(columns, kinks.column), np.ones(count))
+        lines.append(own if weights is None else Lines.of(weights[kinks.column]))
+    if not lines:
+        return piecewise
+    offset, low, high, dual = map(np.concatenate, zip(*parts, strict=True))
+    piecewise = piecewise._replace(
+        walls=walls,
+        kinks=kinks,
+        lines=Lines.stack(lines),
+        offset=offset,
+        low=low,
+        high=high,
+        dual=dual,
     )
+    if walls is None:
+        return piecewise
+    zeros = np.zeros(len(offset) - piecewise.n_held)
+    least, most = np.append(walls.least_variance, zeros), np.append(walls.most_variance, zeros)
+    return piecewise._replace(least_variance=least, most_variance=most)
+
+
+def _with_curves(piecewise: Piecewise) -> Piecewise:
+    sub, count, copies = piecewise.subproblem, piecewise.n_own, piecewise.copies
+    soft, times = sub.softness_of_pieces(), 1.0 if copies is None else copies
+    assert soft is not None
+    softness, centre = np.zeros((2, len(piecewise.offset)))
+    softness[:count], centre[:count] = soft / times, (1 - times) * piecewise.own.dual
+    low, high = piecewise.low, piecewise.high
+    if (
+        sub.problem.task.loss.lipschitz > tuning.FARTHEST_END
+        and not sub.problem.task.loss.one_sided
+    ):
+        # A value measured from so far an end would have no digits left.
+        reach = tuning.FARTHEST_END * (sub.problem.unit + abs(piecewise.offset[:count]).max())
+        low, high, most = low.copy(), high.copy(), reach / softness[:count]
+        low[:count], high[:count] = np.maximum(low[:count], -most), np.minimum(high[:count], most)
+    return piecewise._replace(softness=softness, centre=centre, low=low, high=high)

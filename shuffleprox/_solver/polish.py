@@ -17,7 +17,10 @@ from shuffleprox._typing import Array, Floats
 
 def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> tuple[Floats, bool]:
     """The move to that solution if it is as good, and whether there was a choice."""
-    residual, spans = piecewise.offset + piecewise.apply(move), piecewise.spans()
+    residual, spans = piecewise.beyond_curve(move), piecewise.spans()
+    if piecewise.softness is not None:  # a piece on its curve holds the model as a kink does
+        room = np.minimum(piecewise.dual - piecewise.low, piecewise.high - piecewise.dual)
+        is_active = is_active | (room * piecewise.softness > np.abs(residual))
     sub, is_near = piecewise.subproblem, np.abs(residual) < tuning.FARTHEST_ACTIVE * spans
     weight = (is_active & is_near) * (sub.problem.unit / spans) ** 2
     count, size = piecewise.n_own, len(move) - (not piecewise.has_intercept)
@@ -27,13 +30,17 @@ def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> tuple[Floats
         lines = piecewise.lines.matrix(len(move))
         gram += (lines.T * weight[count:]) @ lines
         pull += (weight * residual)[count:] @ lines
-    gram = gram[:size, :size]
+    gram += np.diag((piecewise.curvature > 0) * (gram.diagonal() + piecewise.scale() ** 2))
+    gram, is_linear = (
+        gram[:size, :size],
+        piecewise.softness is None and not piecewise.curvature.any(),
+    )
     order, factor = pivot(gram, np.sqrt(gram.diagonal()), tuning.LEAST_ACTIVE_PIVOT)
     rank = factor.shape[1]
     fixed, free, triangle = order[:rank], order[rank:], factor[:rank]
     moved, directions = move.copy(), np.zeros((len(free), len(move)))
     directions[np.arange(len(free)), free] = 1.0
-    if rank:
+    if rank and is_linear:
         moved[fixed] -= cho_solve((triangle, True), pull[fixed], check_finite=False)
     if rank and len(free):
         directions[:, fixed] = -solve_lower(triangle, factor[rank:].T, "T").T
@@ -59,14 +66,31 @@ def first_as_good(
 
 
 def _rise(piecewise: Piecewise, residual: Floats, move: Floats, moved: Floats) -> float:
-    """Of the objective. A piece changes by its slope times the shift, and more if it crosses."""
-    shift, low, high = piecewise.apply(moved - move), piecewise.low, piecewise.high
-    rising = np.maximum(shift + np.minimum(residual, 0), -np.maximum(residual, 0))
-    middle = (move + moved) / 2
-    slope = piecewise.gradient @ (moved - move)
+    """Of the objective. A piece changes by its dual value times the shift, and by its gap."""
+    shift, middle = piecewise.apply(moved - move), (move + moved) / 2
+    slope = (piecewise.gradient + piecewise.curvature * middle) @ (moved - move)
     if piecewise.squares is not None:
         slope += piecewise.squares.multiply(middle) @ piecewise.squares.multiply(moved - move)
-    return float(slope + low @ (shift - rising) + high @ rising)
+    gaps = _gaps(piecewise, residual + shift) - _gaps(piecewise, residual)
+    return float(slope + piecewise.dual @ shift + gaps.sum())
+
+
+def _gaps(piecewise: Piecewise, residual: Floats) -> Floats:
+    """As piece_gap in loss.hpp. `make_feasible` mends a constraint that only rounding breaks."""
+    softness = 0.0 if piecewise.softness is None else piecewise.softness
+    below, above = piecewise.low - piecewise.dual, piecewise.high - piecewise.dual
+    with np.errstate(over="ignore"):
+        rise = np.clip(residual / np.maximum(softness, tuning.LEAST_VARIANCE), below, above)
+    if piecewise.walls is not None:
+        most = piecewise.walls.least_pull + abs(piecewise.dual[piecewise.n_own : piecewise.n_held])
+        most = np.append(most, np.full(len(rise) - piecewise.n_held, np.inf))
+        if piecewise.kinks is not None:
+            most[piecewise.n_held - piecewise.n_own :] = (
+                tuning.WALL * piecewise.subproblem.problem.n_rows * piecewise.kinks.size
+                + abs(piecewise.dual[piecewise.n_held :])
+            )
+        rise[piecewise.n_own :] = np.clip(rise[piecewise.n_own :], -most, most)
+    return rise * (residual - softness / 2 * rise)
 
 
 def _least_norm(
@@ -83,7 +107,7 @@ def _least_norm(
     if (radius := float(np.linalg.norm(position))) == 0:
         return 0 * move
     side = sides(piecewise) * is_inactive
-    distance = np.maximum(side * (piecewise.offset + piecewise.apply(move)), 0.0)
+    distance = np.maximum(side * piecewise.beyond_curve(move), 0.0)
     # Few pieces move at all, and a combination with no pattern shows which.
     probe = np.cos(np.arange(len(basis))) @ basis
     is_moved = abs(piecewise.apply(probe) * side) * sub.problem.unit > tuning.LEAST_SLOPE * spans

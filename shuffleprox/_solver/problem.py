@@ -60,6 +60,11 @@ class Problem(NamedTuple):
         return self.scale.unit
 
     @property
+    def width(self) -> float:
+        """The range of residuals over which the loss's slope changes by about 1."""
+        return max(self.unit, self.task.loss.softness)
+
+    @property
     def can_rotate(self) -> bool:
         return self.penalty.is_smooth and self.design.can_rotate
 
@@ -72,7 +77,7 @@ class Problem(NamedTuple):
     def scale_for(self, model: Floats, objective: float) -> Scale:
         """The scale of y, unless the model follows a few targets that are far beyond it."""
         loss = self.task.loss
-        is_ordinary = objective < tuning.RESCALING * self.unit * loss.least_slope
+        is_ordinary = objective < tuning.RESCALING * self.unit * loss.usual(self.unit).least_slope
         if loss.one_sided or (is_ordinary and not self.scale.is_widened):
             return self.scale
         usual = usual_scale(self.design, self.task)
@@ -84,7 +89,7 @@ class Problem(NamedTuple):
         return usual._replace(spread=error, unit=error, is_widened=True)
 
     def rotated(self, sampled: bool = False) -> Frame:
-        return self.design.rotated(self.penalty.l2 * self.unit, sampled)
+        return self.design.rotated(self.penalty.l2 * self.width, self.penalty.factor, sampled)
 
     def least_model(self, intercept: float = 0.0) -> Floats:
         return self.penalty.least_model(self.n_columns, intercept, self.task.outputs)
@@ -92,9 +97,8 @@ class Problem(NamedTuple):
     @property
     def constant_objective(self) -> float:
         """A classifier's objective with no weights; infinite if that is no option."""
-        low, high, share = self.penalty.low, self.penalty.high, self.task.positive_share
-        excludes_zero = low is not None and high is not None and ((low > 0) | (high < 0)).any()
-        if excludes_zero or not self.task.loss.one_sided:
+        share = self.task.positive_share
+        if not self.task.loss.one_sided or self.penalty.excludes_zero:
             return math.inf
         if not self.design.fit_intercept:
             return 1.0

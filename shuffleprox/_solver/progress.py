@@ -27,6 +27,7 @@ class Progress:
     watcher: Callable[[Report], bool] | None = None  # returns True to stop the fit
     passes: float = 0.0
     stopped: bool = False
+    gain: float = 1.0  # by which the solver has multiplied the objective
 
     @property
     def passes_left(self) -> float:
@@ -43,4 +44,6 @@ class Progress:
     def report(self, stage: str, model: Floats, objective: float, gap: float) -> None:
         if self.watcher is not None:
             passes = min(self.passes, self.max_passes)
-            self.stopped |= self.watcher(Report(stage, passes, model, objective, gap))
+            self.stopped |= self.watcher(
+                Report(stage, passes, model, objective / self.gain, gap / self.gain)
+            )

@@ -5,6 +5,7 @@ in compensated arithmetic and measured again, as in Gram-Schmidt with reorthogon
 residual that is within rounding of 0 in every row gives a null vector.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,13 +46,20 @@ def _used_weights(block: Block) -> list[Floats]:
     return [np.ones(len(block.y)) if weight is None else weight[block.weighted_rows()]]
 
 
-def _gram(block: Block, shift: Floats | None) -> Floats:
+def _gram(block: Block, shift: Floats | None, columns: Indices | None = None) -> Floats:
+    rows = block.rows.shifted(shift)
     with np.errstate(all="ignore"):
-        return block.rows.shifted(shift).gram(row_weights(block))
+        rows = rows if columns is None else rows.take(np.arange(rows.n_rows), columns)
+        return rows.gram(row_weights(block))
 
 
-def full_gram(design: Design) -> Floats:
-    return design.shared("gram", lambda: design.data.fold(_gram, design.columns.plain.shift))
+def _key(values: Array | float | None) -> bytes | None:
+    return None if values is None else np.asarray(values).tobytes()
+
+
+def full_gram(design: Design, columns: Indices | None = None) -> Floats:
+    measure = partial(design.data.fold, _gram, design.columns.plain.shift, columns)
+    return design.shared(("gram", _key(columns)), measure)
 
 
 def _values(rows: Rows, chosen: Indices, vectors: Floats) -> tuple[Floats, Floats]:
@@ -140,32 +148,43 @@ def _noise(design: Design) -> Floats:
     return (4 * COLLINEAR * np.append(design.columns.size, 1.0)) ** 2 / tuning.LEAST_PIVOT
 
 
-def find_basis(design: Design, ridge: float) -> Basis:
-    """Well conditioned for the columns stacked on the root of `ridge` times the identity."""
-    return design.shared(("basis", ridge), lambda: _find_basis(design, ridge))
+def find_basis(design: Design, ridge: Floats | float, among: Indices | None = None) -> Basis:
+    """Well conditioned for the columns stacked on the root of a diagonal `ridge`.
+
+    If it is only `among` some columns, the others are kept as they are.
+    """
+    key = ("basis", _key(ridge if among is None else np.asarray(ridge)[among]), _key(among))
+    return design.shared(key, lambda: _find_basis(design, ridge, among))
 
 
-def _find_basis(design: Design, ridge: float) -> Basis:
+def _find_basis(design: Design, ridge: Floats | float, among: Indices | None) -> Basis:
     data, sample, plain = design.data, design.sample, design.columns.plain
-    live = np.flatnonzero(np.append(design.columns.varies, design.fit_intercept))
-    ridges, noise = np.append(np.full(data.n_columns, ridge), 0.0), _noise(design)
+    everyone = np.arange(data.n_columns + 1)
+    own = everyone if among is None else np.append(among, data.n_columns)
+    live = np.flatnonzero(np.append(design.columns.varies, design.fit_intercept)[own])
+    ridges, noise = np.append(np.full(data.n_columns, ridge), 0.0), _noise(design)[own]
 
     def first_pivots(gram: Floats, variance: Floats, share: float) -> tuple[Indices, Floats]:
-        scale = np.sqrt(gram[-1, -1] * (variance + noise) + share * ridges)
+        scale = np.sqrt(gram[-1, -1] * (variance + noise) + share * ridges[own])
         scale[-1] /= 2  # so that the intercept is the first pivot, and is never replaced
-        metric = (gram + np.diag(share * ridges))[live][:, live]
+        metric = (gram + np.diag(share * ridges[own]))[live][:, live]
         return pivot(metric, scale[live], tuning.LEAST_PIVOT)
 
     # The sample settles most cases. A huge cell that it lacks shows in the column's variance.
-    gram = design.shared("sample gram", lambda: _gram(sample, plain.shift))
-    order, factor = first_pivots(gram, np.append(plain.variance, 1.0), gram[-1, -1] / data.n_rows)
+    gram = design.shared(("sample gram", _key(among)), lambda: _gram(sample, plain.shift, among))
+    variance = np.append(plain.variance, 1.0)[own]
+    order, factor = first_pivots(gram, variance, gram[-1, -1] / data.n_rows)
     is_sampled = factor.shape[1] == len(live)
     if not is_sampled:
         if sample.rows.n_rows < data.n_weighted:
-            gram = full_gram(design)
+            gram = full_gram(design, among)
         order, factor = first_pivots(gram, gram.diagonal() / gram[-1, -1], 1.0)
-    start = _Start(live, centred_columns(design, live), order, factor, gram[-1, -1], is_sampled)
-    return _resolve(design, start, ridges, None)
+    vectors = centred_columns(design, own[live])
+    start = _Start(own[live], vectors, order, factor, gram[-1, -1], is_sampled)
+    basis = _resolve(design, start, ridges, None)
+    if among is None:
+        return basis
+    return basis._replace(kept=np.union1d(basis.kept, np.delete(everyone, own)))
 
 
 def find_absorbed_basis(design: Design, is_level: Array) -> Basis:
@@ -211,7 +230,10 @@ def _resolve(design: Design, start: _Start, ridges: Floats, absorbed: Absorbed |
         )
         products = np.hstack([with_columns[:, live[kept]], with_own])
         products += (vectors[pending] * ridges) @ vectors[np.concatenate([accepted, pending])].T
-        is_real = (n_distinct > 0) | ridges.any()
+        terms = np.abs(vectors[pending]) * size
+        is_ridged = terms @ (ridges > 0) > tuning.FAINT_TERM * terms.max(axis=1)
+        is_real = (n_distinct > 0) | is_ridged
+        vectors[pending[~is_real]] *= ridges == 0
         null, pending = np.concatenate([null, pending[~is_real]]), pending[is_real]
         own = products[is_real, len(accepted) :][:, is_real]
         products, scale = products[is_real, : len(accepted)], np.sqrt(own.diagonal())

@@ -18,31 +18,60 @@ from shuffleprox._solver.certificate import (
     MAGNITUDE,
     ROUNDOFF,
     Certificate,
+    Evidence,
+    add_multipliers,
     certify,
     collinear_error,
     compensated,
+    distances_to_walls,
+    with_multipliers,
 )
+from shuffleprox._solver.constraints import Constraints
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.systems import ColumnSystem
+from shuffleprox._solver.systems import ColumnSystem, column_squares
 from shuffleprox._typing import Floats
 
 
-def find_room(piecewise: Piecewise) -> tuple[Floats, Floats]:
-    """How far each piece's dual value may move, and the like for the penalty's curvature."""
+def find_room(piecewise: Piecewise) -> tuple[Floats, Floats, Floats]:
+    """How far each piece's dual value may move, the like for the penalty's curvature, and a ridge
+    that keeps the system definite but absorbs nothing."""
     sub, own, dual = piecewise.subproblem, piecewise.own, piecewise.dual
-    unit, count = sub.problem.unit, len(own.y)
+    unit, count, held = sub.problem.unit, piecewise.n_own, piecewise.n_held
     low, high = piecewise.low.copy(), piecewise.high.copy()
     low[:count], high[:count] = own.low, own.high
     at_end = tuning.EFFECT_END_ROOM if sub.coordinates.has_effects else tuning.END_ROOM
     room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + at_end * np.abs(dual)
+    if sub.problem.task.loss.epsilon:  # a row in the tube can take either sign
+        room[:count] += at_end * (own.high - own.low) / sub.problem.task.loss.lipschitz
     room[:count] = np.minimum(room[:count], piecewise.dual_room())
+    if not sub.problem.task.loss.one_sided and (softness := sub.softness_of_pieces()) is not None:
+        room[:count] = np.minimum(room[:count], unit / softness)
+    room[count:held] = np.abs(dual[count:held])
     room[count:] *= unit / piecewise.spans()[count:]
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
-        room[count:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0
+        room[held:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0
     least = ROUNDOFF**2 * room[:count].sum() * piecewise.scale() ** 2
     # The proximal term is no part of the problem, so it can absorb nothing.
-    return room, unit * (piecewise.curvature - sub.proximal_weight * piecewise.damping) + least
+    return room, unit * (piecewise.curvature - sub.proximal_weight * piecewise.damping), least
+
+
+def find_give(piecewise: Piecewise, room: Floats) -> Floats:
+    """A diagonal by which collinear columns take up what no dual values can balance."""
+    give, collinear = np.zeros(len(piecewise.gradient)), piecewise.subproblem.coordinates.collinear
+    if len(collinear):
+        squares = column_squares(piecewise.rows, piecewise.row, room[: piecewise.n_own])
+        give[collinear] = tuning.COLLINEAR_GIVE * squares[collinear]
+    return give
+
+
+def most_given(piecewise: Piecewise, evidence: Evidence) -> Floats:
+    """By each coordinate, so that all the outputs stay within what the certificate forgives."""
+    sub, most = piecewise.subproblem, np.zeros(len(piecewise.gradient))
+    errors = collinear_error(sub.problem, evidence) / (2 * sub.problem.task.loss.n_outputs)
+    errors = errors if sub.coordinates.columns is None else errors[sub.coordinates.columns]
+    most[: len(errors)] = errors
+    return most
 
 
 def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Floats, Floats] | None:
@@ -50,21 +79,35 @@ def _factor(piecewise: Piecewise, progress: Progress) -> tuple[ColumnSystem, Flo
 
     With it come two parts of its diagonal: the penalty's, and what collinear columns give.
     """
-    sub, (room, diagonal) = piecewise.subproblem, find_room(piecewise)
-    unit, count, size = sub.problem.unit, piecewise.n_own, len(diagonal)
+    sub, (room, diagonal, ridge) = piecewise.subproblem, find_room(piecewise)
+    count, held = piecewise.n_own, piecewise.n_held
     system = piecewise.system or piecewise.make_system(progress)
     system.may_be_rough = False
-    if piecewise.has_dense_penalty:
-        root = piecewise.penalty_root(room[count:], unit)
+    if sub.coordinates.is_oblique:
+        scaling = np.append(np.zeros(held - count), room[held:])
+        root = piecewise.penalty_root(scaling, sub.problem.unit)
         system.dense = root.T @ root
     elif piecewise.lines is not None:
-        diagonal += np.bincount(piecewise.lines.column, room[count:], size)
-    give, collinear = np.zeros(size), sub.coordinates.collinear
-    if len(collinear):  # these take up what no dual values can balance
-        give[collinear] = tuning.COLLINEAR_GIVE * system.squares(room[:count])[collinear]
+        diagonal += piecewise.kink_diagonal(room[count:])
+    give = find_give(piecewise, room)
     if len(unproved := sub.coordinates.unproved):
         diagonal[unproved] += system.squares(room[:count])[unproved]
-    return (system, diagonal, give) if system.factor(room[:count], diagonal + give) else None
+    return (system, diagonal, give) if system.factor(room[:held], diagonal + give + ridge) else None
+
+
+class WallRepairs:
+    """Changes to one output's multipliers, which are treated as the rows' dual values are."""
+
+    def __init__(self, constraints: Constraints, multipliers: Floats, model: Floats) -> None:
+        self.constraints, self.distance = constraints, distances_to_walls(constraints, model)
+        most = constraints.admit(multipliers) / (tuning.MAX_REPAIRS + 1)
+        self.least = np.where(constraints.is_equality, -np.inf, -most)
+
+    def apply(self, change: Floats, sums: Floats) -> float:
+        """Gives what that adds to the gap."""
+        change = np.maximum(change, self.least)
+        add_multipliers(self.constraints, change, sums)
+        return float(np.abs(change) @ self.distance)
 
 
 def penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats:
@@ -72,11 +115,11 @@ def penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats
     sub, kinks = piecewise.subproblem, piecewise.kinks
     penalty, leeway = sub.coordinates.penalty.times(sub.problem.n_rows), sub.coordinates.leeway
     is_held = np.ones(len(weights)) if leeway is None else np.isnan(leeway.reach)
-    slope = penalty.l2 * weights * is_held
+    slope = penalty.l2s * weights * is_held
     if kinks is not None:
         error = ROUNDOFF * (sums[DRIFT, :-1] + ROUNDOFF * sums[MAGNITUDE, :-1])
-        most = (np.maximum(penalty.l1 - tuning.ERROR_MARGIN * error, 0.0) * is_held)[kinks.column]
-        dual = piecewise.dual[piecewise.n_own :]
+        most = (np.maximum(penalty.l1s - tuning.ERROR_MARGIN * error, 0.0) * is_held)[kinks.column]
+        dual = piecewise.dual[piecewise.n_held :]
         dual = np.where(kinks.low * kinks.high < 0, np.clip(dual, -most, most), dual)
         slope += np.bincount(kinks.column, dual, len(slope))
     if leeway is not None and leeway.is_collinear is not None:
@@ -102,33 +145,37 @@ def repair(
     predictions, sizes = working.source.multiply_precisely(model[None], working.position)
     softness = working.targets.softness()
     softness = np.zeros(len(dual)) if softness is None else softness
-    distance = np.abs(predictions[0] - working.targets.y - softness * dual)
-    distance += problem.task.loss.epsilon + 4 * ROUNDOFF * (sizes[0] + softness * np.abs(dual))
-    best, evidence, spent = trial, compensated(problem, trial.evidence), np.zeros(len(dual))
+    epsilon, residual = problem.task.loss.epsilon, predictions[0] - working.targets.y
+    distance = np.abs(residual - softness * dual - epsilon * np.sign(dual))
+    distance += 4 * ROUNDOFF * (sizes[0] + softness * np.abs(dual) + epsilon)
+    evidence = with_multipliers(problem, model, trial.evidence, trial.multipliers)
+    best, evidence, spent, walls = trial, compensated(problem, evidence), np.zeros(len(dual)), None
+    if problem.penalty.constraints is not None and trial.multipliers is not None:
+        walls = WallRepairs(problem.penalty.constraints, trial.multipliers, model)
     slope, absorbed = penalty_slope(piecewise, model[:-1], evidence.sums), np.zeros(len(diagonal))
-    given, most_given = np.zeros((2, len(give)))
-    errors = collinear_error(problem, evidence.sums) / 2
-    errors = errors if sub.coordinates.columns is None else errors[sub.coordinates.columns]
-    most_given[: len(errors)] = errors
+    given, most = np.zeros(len(give)), most_given(piecewise, evidence)
     for _ in range(tuning.MAX_REPAIRS):
         residual = sub.coordinates.gradient((evidence.sums[HIGH] + slope) + evidence.sums[LOW])
         move, change = system.solve(-(residual + absorbed + given), 0.0)
         absorbed += diagonal * move + (system.dense @ move if np.ndim(system.dense) else 0.0)
-        given = np.clip(given + give * move, -most_given, most_given)
-        change = sub.for_rows(change)
+        given = np.clip(given + give * move, -most, most)
         if not np.isfinite(change).all():
             break
-        change = np.clip(change, -limit, limit)
+        if walls is not None:
+            evidence.gap += walls.apply(change[piecewise.n_own :], evidence.sums)
+        change = np.clip(sub.for_rows(change[: piecewise.n_own]), -limit, limit)
         _core.accumulate_precisely(working.source, working.position, change, evidence.sums)
         spent += np.abs(change)
         crosses = spent > room
         excess = float((spent[crosses] / np.abs(dual[crosses])).max(initial=0.0))
         gap = evidence.gap + float(spent @ (distance + softness / 2 * spent))
+        if epsilon:  # a value that crosses 0 meets the tube's other side
+            gap += 2 * epsilon * float(np.maximum(spent - np.abs(dual), 0.0).sum())
         mass = max(evidence.mass - spent.sum(), 0.0)
         repaired = replace(evidence, gap=gap, mass=mass)
         result = certify(problem, model, repaired, sub.coordinates.leeway, 1 - 1.01 * excess)
         if sub.goal.shortfall(result) < sub.goal.shortfall(best):
-            best = result._replace(evidence=trial.evidence)
+            best = result.shown_by(trial)
         # The rows' gap only grows from here, and after a sample another round can follow.
         is_hopeless = sub.is_sampled and gap > problem.n_rows * sub.goal.gap(trial.objective)
         if sub.goal.is_met(best) or is_hopeless:

@@ -8,8 +8,15 @@ import numpy as np
 from shuffleprox._orders import derive_seed
 from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
-from shuffleprox._solver.certificate import ROUNDOFF, Certificate, certify, plain_share
+from shuffleprox._solver.certificate import (
+    ROUNDOFF,
+    Certificate,
+    certify,
+    plain_share,
+    with_multipliers,
+)
 from shuffleprox._solver.coordinates import Coordinates
+from shuffleprox._solver.feasible import make_feasible
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.plans import Plan, Report
@@ -52,7 +59,10 @@ class Rounds:
         evidence, n_missed = self.duals.scan(scan, self._is_precise, update)
         self.progress.spend(1)
         self._resolution = scan.resolution
-        result = certify(self.problem, scan.model, evidence, self.coordinates.leeway)
+        whole = with_multipliers(self.problem, scan.model, evidence, scan.multipliers)
+        result = certify(self.problem, scan.model, whole, self.coordinates.leeway)
+        if scan.multipliers is not None:
+            result = result._replace(evidence=evidence, multipliers=scan.multipliers)
         sought = max(self.goal.gap(result.objective), evidence.gap / self.shape.n_rows)
         if result.rounding > tuning.ROUNDING_SHARE * sought and not self._is_precise:
             self._is_precise = True
@@ -70,7 +80,9 @@ class Rounds:
         is_near = self.neighbour.coordinates is not None
         if not (is_warm or is_near):
             model = least_squares_if_better(problem, self.coordinates, model)
-        scan = Scan(self.coordinates.admit(model), math.inf, not (is_warm or from_zero))
+        model = self.coordinates.admit(model).copy()
+        make_feasible(problem, model)
+        scan = Scan(model, math.inf, not (is_warm or from_zero))
         result = self._scan(scan)[0]
         if not result.objective < (1.0 if self.shape.is_joint else tuning.BAD_START * unit):
             constant = problem.least_model(problem.scale.centre)
@@ -132,18 +144,29 @@ class Rounds:
         self, plan: Plan, sub: Subproblem, outcome: Outcome, best: Certificate
     ) -> tuple[Certificate, Report]:
         goal, centre, n_all = self.goal, sub.centre, self.problem.n_rows
-        can_finish, keeps_pins = plan.can_finish(self.shape), plan.pins and bool(outcome.repair)
+        can_finish, is_swept = plan.can_finish(self.shape), isinstance(plan.method, DualAscent)
+        keeps_pins = plan.pins and bool(outcome.repair) and not is_swept
+        make_feasible(self.problem, outcome.model)
         if (leeway := self.coordinates.leeway) is not None and can_finish:
             self._is_precise |= plain_share(self.problem, centre.evidence, leeway) > goal.tol
         # A curved loss's dual values all move with the model, and so do a sample's soft flows.
         resets = sub.is_sampled and (self.shape.is_joint or self.shape.is_curved)
         resolution = self._resolution_after(plan, centre)
         pin_share = self.shape.max_rows / n_all if keeps_pins else 0.0
-        scan = Scan(outcome.model, resolution, resets, keeps_pins, pin_share, plan.softness)
+        scan = Scan(
+            outcome.model,
+            resolution,
+            resets,
+            keeps_pins,
+            pin_share,
+            plan.softness,
+            outcome.multipliers,
+        )
         trial, n_missed = self._scan(scan, (sub.working.chosen, outcome.dual))
         most = goal.gap(trial.objective) + tuning.GRANULES * trial.granularity
         is_promising = trial.evidence.gap <= n_all * most and outcome.overshoot < 1
         is_promising &= not plan.is_sampled or outcome.status is Status.SOLVED
+        is_promising |= is_swept  # whose next round goes by the gap
         is_screened = sub.coordinates is not self.coordinates or outcome.is_screened
         is_screened |= outcome.lacks_classes and trial.evidence.gap > n_all * most / 2
         if outcome.repair and can_finish and is_promising and not goal.is_met(trial):
@@ -188,5 +211,7 @@ class Rounds:
 
     def undo(self, sub: Subproblem) -> Certificate:
         """Go back to the model and the dual values at which the rows were drawn."""
-        scan = Scan(sub.centre.model, sub.resolution, False, True)
+        scan = Scan(
+            sub.centre.model, sub.resolution, False, True, multipliers=sub.centre.multipliers
+        )
         return self._scan(scan, (sub.working.chosen, sub.working.dual))[0]

@@ -29,6 +29,8 @@ class Choices(NamedTuple):
     whitens: bool
     fit_intercept: bool
     is_sparse: bool
+    has_l2: bool
+    factor: bytes | None  # the penalty's
 
 
 class Framed(NamedTuple):
@@ -106,8 +108,10 @@ class RunningFrame:
             return None
         if self.made is None or self.made[1] != choices:
             self.past = _reshaped(self.past, choices.whitens)
-            self.penalty = self.penalty or (penalty.l1, penalty.l2)
-            self.made = _geometry(self.past, Penalty(*self.penalty), choices), choices
+            if self.penalty is None or (self.penalty[1] > 0) != choices.has_l2:
+                self.penalty = (penalty.l1, penalty.l2)
+            penalty = penalty._replace(l1=self.penalty[0], l2=self.penalty[1])
+            self.made = _geometry(self.past, penalty, choices), choices
         return Framed.of(rows, self.made[0], self.past.weight)
 
     def observe(
@@ -143,7 +147,7 @@ def _geometry(moments: Moments, penalty: Penalty, choices: Choices) -> Geometry:
         return Geometry.unchanged(moments, choices.fit_intercept)
     columns = Columns(moments, choices.fit_intercept, choices.is_sparse)
     whitens = choices.whitens and moments.weight >= _ROWS_TO_WHITEN * len(moments.mean)
-    frame = columns.rotate(moments, penalty.l2) if whitens else columns.plain
+    frame = columns.rotate(moments, penalty.l2, penalty.factor) if whitens else columns.plain
     return Geometry.preconditioned(frame, penalty, 1.0, choices.fit_intercept)
 
 

@@ -22,7 +22,7 @@ def automatic_step(
     framed: Framed, weight: Floats, loss: Loss, unit: float, gain: float, is_gd: bool
 ) -> tuple[float, Floats]:
     """The first step, `gain` times D / G at most, and the weights, whose usual size is 1."""
-    loss = loss.usual
+    is_curved, loss = loss.is_curved_at(unit), loss.usual(unit)
     geometry, skew = framed.geometry, loss.least_slope / loss.lipschitz
     step, usual_norm = gain * geometry.step_unit(loss, 1.0, is_gd), geometry.squared_norm or 1.0
     step *= skew**_SKEW_POWER
@@ -33,8 +33,8 @@ def automatic_step(
         step, length = step * _LONGEST_USUAL_STEP / length, _LONGEST_USUAL_STEP
     most = max(_USUAL_SPREAD, _LONGEST_STEP / length)
     weight = np.minimum(weight, most * np.sqrt(usual_norm / framed.norms.clip(1e-9 * usual_norm)))
-    if loss.softness and is_gd:  # a longer step could climb the other side
-        step = min(step, loss.softness / float(np.mean(weight * framed.norms) or 1.0))
+    if is_curved and is_gd:  # a longer step could climb the other side
+        step = min(step, loss.softness / unit / float(np.mean(weight * framed.norms) or 1.0))
     # A far row's step would overshoot its own kink, in a frame that has yet to catch up with it.
     return step * unit, weight if framed.trust is None else weight * np.sqrt(framed.trust)
 

@@ -30,37 +30,110 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
     )
     n_rows, n_columns = data.n_rows, data.n_columns
     ridge = _ridge(problem, most_l1_ridge)
-    if ridge > n_rows * design.columns.largest_variance / tuning.MOST_CONTRAST:
+    is_weak = ridge <= n_rows * design.columns.largest_variance / tuning.MOST_CONTRAST
+    if not np.any(is_weak):
         return coordinates
 
-    is_free = np.zeros(n_columns, bool)
-    if not problem.task.loss.one_sided:
-        size = design.columns.size
-        is_free = _is_below_rounding(problem, size)
-        if (is_free | ~design.columns.varies).all() and _is_negligible(problem):
-            penalty, ridge, is_free[:] = penalty._replace(l1=0.0, l2=0.0), 0.0, True
-        # Weights can move no further than this along any direction that is not collinear.
-        reach = np.where(is_free, 1 / (ROUNDOFF * math.sqrt(n_rows) * size), np.nan)
-        is_collinear = np.full(n_columns, True) if n_columns >= data.n_weighted else None
-        leeway = Leeway(reach, is_collinear) if is_free.any() else None
-        coordinates = replace(coordinates, penalty=penalty, leeway=leeway, norm=design.columns.norm)
+    coordinates = _with_leeway(problem, coordinates)
+    penalty, leeway = coordinates.penalty, coordinates.leeway
+    is_unpenalised = penalty.l1 == penalty.l2 == 0
     most = tuning.MAX_SPARSE_RANK_COLUMNS if data.is_sparse else tuning.MAX_RANK_COLUMNS
     if is_level is not None and penalty.is_absent and _should_absorb(design, is_level):
         basis = find_absorbed_basis(design, is_level)
         coordinates = _in_basis(problem, coordinates, basis, True)
+    elif penalty.factor is not None:
+        coordinates = _with_factors(
+            problem, coordinates, np.asarray(ridge), np.asarray(is_weak), most
+        )
     elif n_columns <= min(most, max(data.n_weighted, tuning.MAX_EXACT_COLUMNS * penalty.is_absent)):
-        basis = find_basis(design, ridge)
-        coordinates = _in_basis(problem, coordinates, basis, ridge == 0)
-    if coordinates.leeway is not None:
-        # A constant column follows the intercept. One too small to square may or may not be 0.
-        fixed = np.where(design.columns.size > tuning.LEAST_SIZE, 0.0, np.inf)
-        reach = np.where(design.columns.varies | ~is_free, coordinates.leeway.reach, fixed)
-        coordinates = replace(coordinates, leeway=coordinates.leeway._replace(reach=reach))
+        basis = find_basis(design, 0.0 if is_unpenalised else ridge)
+        coordinates = _in_basis(problem, coordinates, basis, is_unpenalised)
     if not problem.task.loss.one_sided:
-        return coordinates
+        return (
+            coordinates if leeway is None else _with_constants(problem, coordinates, leeway.reach)
+        )
     if not problem.task.loss.is_joint and (bounds := implied_bounds(problem)) is not None:
-        coordinates = replace(coordinates, leeway=Leeway(np.full(n_columns, np.nan), None, bounds))
+        leeway = coordinates.leeway or Leeway(np.full(n_columns, np.nan))
+        coordinates = replace(coordinates, leeway=leeway._replace(bounds=bounds))
     return _tamed(problem, coordinates)
+
+
+def _with_leeway(problem: Problem, coordinates: Coordinates) -> Coordinates:
+    """With what is known, before any basis, of the columns that the penalty does not hold."""
+    columns, penalty, is_classifier = (
+        problem.design.columns,
+        problem.penalty,
+        problem.task.loss.one_sided,
+    )
+    if is_classifier and penalty.factor is None:
+        return coordinates
+    is_free = _is_below_rounding(problem, columns.size)
+    if is_classifier:  # whose huge cells have implied bounds instead
+        assert penalty.factor is not None
+        is_free &= penalty.factor <= ROUNDOFF * penalty.factor.max()
+    elif (is_free | ~columns.varies).all() and _is_negligible(problem):
+        penalty, is_free[:] = penalty._replace(l1=0.0, l2=0.0, factor=None), True
+    # Weights can move no further than this along any direction that is not collinear.
+    reach = np.where(is_free, 1 / (ROUNDOFF * math.sqrt(problem.n_rows) * columns.size), np.nan)
+    is_wide = problem.n_columns >= problem.design.data.n_weighted
+    leeway = Leeway(reach, is_free if is_wide else None) if is_free.any() else None
+    return replace(coordinates, penalty=penalty, leeway=leeway, norm=columns.norm)
+
+
+def _with_constants(problem: Problem, coordinates: Coordinates, reach: Floats) -> Coordinates:
+    """A constant column follows the intercept, unless a constraint needs its weight."""
+    columns, leeway, constraints = (
+        problem.design.columns,
+        coordinates.leeway,
+        problem.penalty.constraints,
+    )
+    assert leeway is not None
+    is_constant = ~columns.varies & (reach >= 0)
+    # One too small to square may or may not be 0.
+    fixed = np.where(columns.size > tuning.LEAST_SIZE, 0.0, np.inf)
+    if constraints is not None and is_constant[constraints.columns].any():
+        is_needed = np.zeros(len(reach), bool)
+        is_needed[constraints.columns] = is_constant[constraints.columns]
+        fixed = np.where(is_needed & (fixed == 0), reach, fixed)
+        is_collinear = is_needed if leeway.is_collinear is None else is_needed | leeway.is_collinear
+        leeway = leeway._replace(is_collinear=is_collinear)
+    reach = np.where(is_constant, fixed, leeway.reach)
+    return replace(coordinates, leeway=leeway._replace(reach=reach))
+
+
+def _with_factors(
+    problem: Problem, plain: Coordinates, ridge: Floats, is_weak: Array, most: int
+) -> Coordinates:
+    """A basis among the columns whose penalty is weak, or else among those that have none."""
+    design, leeway = problem.design, plain.leeway
+    is_free = np.zeros(len(ridge), bool) if leeway is None else leeway.reach >= 0
+    most = min(most, design.data.n_weighted)
+    is_narrow = len(ridge) <= most and not plain.has_effects
+    among = np.flatnonzero(is_weak if is_narrow else is_free)
+    if len(among) == 0:
+        return plain
+    if len(among) > most or len(among) * len(ridge) > tuning.MOST_ABSORBED:
+        return replace(plain, leeway=leeway and leeway._replace(is_collinear=is_free))
+    is_all = len(among) == len(ridge)
+    basis = find_basis(design, ridge * ~is_free, None if is_all else among)
+    result = _with_basis(design, plain, basis)
+    if result.is_oblique and not is_narrow:  # which would take a dense matrix
+        result = plain
+    result = replace(result, basis=basis if is_all else None)
+    if leeway is None:
+        return result
+    is_collinear = basis.null[:, :-1].any(axis=0)
+    leeway = leeway._replace(is_collinear=is_collinear if len(basis.null) else None)
+    if len(basis.null) and plain.penalty.is_unlimited:
+        result = replace(result, kept_null=_orthonormal(basis.null, plain))
+    return replace(result, leeway=leeway)
+
+
+def _orthonormal(null: Floats, plain: Coordinates) -> Floats:
+    assert plain.norm is not None
+    null = anchored(null, plain.shift)
+    triangle = np.asarray(np.linalg.qr((null[:, :-1] * np.sqrt(plain.norm)).T, "r"))
+    return solve_lower(triangle.T, null)
 
 
 def _should_absorb(design: Design, is_level: Array) -> bool:
@@ -81,7 +154,7 @@ def _should_absorb(design: Design, is_level: Array) -> bool:
 
 def _is_below_rounding(problem: Problem, size: Floats) -> Array:
     """Whether the penalty is, on columns of those sizes."""
-    l1, l2 = problem.penalty.l1, problem.penalty.l2
+    l1, l2 = problem.penalty.l1s, problem.penalty.l2s
     return (l1 <= ROUNDOFF * size) & (l2 * problem.unit <= ROUNDOFF**3 * size**2)
 
 
@@ -91,7 +164,7 @@ def _is_negligible(problem: Problem) -> bool:
         return True
     rows = problem.design.few_rows.matrix()
     sizes = abs(rows.data if problem.design.data.is_sparse else rows[rows != 0])
-    return bool(_is_below_rounding(problem, sizes[sizes > 0].min(initial=np.inf)))
+    return bool(_is_below_rounding(problem, sizes[sizes > 0].min(initial=np.inf)).all())
 
 
 def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates:
@@ -110,10 +183,11 @@ def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates
     )
 
 
-def _ridge(problem: Problem, most_for_l1: float = math.inf) -> float:
+def _ridge(problem: Problem, most_for_l1: float = math.inf) -> Floats | float:
     """About what the penalty adds to the diagonal of a Gram matrix."""
     n_rows, penalty = problem.n_rows, problem.penalty
-    return n_rows * (penalty.l2 * problem.unit + min(n_rows * penalty.l1 * penalty.l1, most_for_l1))
+    for_l1 = np.minimum(n_rows * penalty.l1s * penalty.l1s, most_for_l1)
+    return n_rows * (penalty.l2s * problem.unit + for_l1)
 
 
 def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool) -> Coordinates:
@@ -134,10 +208,7 @@ def _in_basis(problem: Problem, plain: Coordinates, basis: Basis, is_free: bool)
     reach[basis.redundant] = 0.0
     if plain.has_effects:
         return replace(result, leeway=Leeway(reach), redundant=basis.redundant)
-    null = anchored(basis.null, plain.shift)
-    triangle = np.asarray(np.linalg.qr((null[:, :-1] * np.sqrt(plain.norm)).T, "r"))
-    null = solve_lower(triangle.T, null)
-    return replace(result, null=null, leeway=Leeway(reach))
+    return replace(result, null=_orthonormal(basis.null, plain), leeway=Leeway(reach))
 
 
 def _opposed_squares(block: Block, task: Task, columns: Indices, centre: Floats) -> Array:
@@ -169,7 +240,7 @@ def _tamed(problem: Problem, coordinates: Coordinates) -> Coordinates:
     is_joint = problem.task.loss.is_joint
     opposed = np.sort(squares, axis=0)[:-1].sum(axis=0) if is_joint else squares.min(axis=0)
     tame, most = np.full((2, problem.n_columns + len(coordinates.variance)), np.inf)
-    ridge = _ridge(problem) / problem.n_rows
+    ridge = np.broadcast_to(_ridge(problem) / problem.n_rows, problem.n_columns)[suspects]
     tame[suspects] = np.maximum(opposed / problem.n_rows + ridge, spread**2)
     if is_joint:  # no cell resists a move that the classes which tie in its row all share
         most[suspects] = tuning.MOST_CONTRAST * np.maximum(ridge, spread**2)
@@ -213,7 +284,7 @@ def on_support(problem: Problem, working: WorkingSet, leeway: Leeway | None) -> 
     support = Design(LocalDataset(block), design.fit_intercept, False)
     penalty = problem.penalty.times(design.data.n_rows / len(near))
     found = settle_coordinates(Problem(support, task, penalty, problem.scale))
-    least = problem.penalty.l2 + problem.penalty.l1**2
+    least = np.max(problem.penalty.l2s + problem.penalty.l1s**2)
     variance = np.where(found.variance > 0, found.variance, least)
     wild = np.arange(len(variance))
     return replace(found, penalty=problem.penalty, variance=variance, wild=wild, leeway=leeway)

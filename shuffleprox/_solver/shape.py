@@ -35,6 +35,7 @@ class Shape(NamedTuple):
     n_outputs: int = 1
     is_curved: bool = False  # whether the loss is
     has_effects: bool = False
+    n_free: int = 0  # columns that the penalty does not hold
 
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
@@ -64,9 +65,9 @@ class Shape(NamedTuple):
             max_rows_in_place=max(max_rows, budget / overhead) if is_in_place else max_rows,
             in_memory=data.in_memory,
             is_penalised=penalty.l1 + penalty.l2 > 0,
-            is_smooth=penalty.is_smooth,
+            is_smooth=penalty.is_smooth and not coordinates.may_recede(problem.task.loss),
             has_l2=penalty.l2 > 0,
-            has_bounds=penalty.low is not None,
+            has_bounds=not penalty.is_unlimited,
             is_plain=coordinates.combinations is None,
             is_wild=coordinates.wild is not None,
             is_classifier=problem.task.loss.one_sided,
@@ -76,6 +77,7 @@ class Shape(NamedTuple):
             n_outputs=problem.task.loss.n_outputs,
             is_curved=problem.task.loss.softness > 0,
             has_effects=coordinates.has_effects,
+            n_free=len(coordinates.free),
         )
         return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
 

@@ -43,11 +43,18 @@ class Geometry(NamedTuple):
         metric, squared_norm = None, float(frame.variance.sum())
         if frame.basis is None or penalty.l2 > 0:
             # The objective's curvature, were the residuals spread smoothly over one unit.
-            curvature = frame.variance + (unit * frame.penalty(penalty).curvature + penalty.l1**2)
+            own = frame.penalty(penalty)
+            curvature = frame.variance + (unit * own.l2s + own.l1s**2)
             curvature[curvature < 1e-280] = 1.0
             # Powers of two keep the lazy prox on sparse rows exact and cheap.
             metric = np.divide(math.sqrt(2), curvature, out=curvature)
-            metric.view(np.int64)[:] &= _EXPONENT_BITS
+            if penalty.factor is None or penalty.l2 == 0 or frame.basis is not None:
+                metric.view(np.int64)[:] &= _EXPONENT_BITS
+            else:  # that prox goes by the metric times the factor
+                fraction = np.frexp(np.where(penalty.factor > 0, penalty.factor, 0.5))[0]
+                metric = ((metric * fraction).view(np.int64) & _EXPONENT_BITS).view(
+                    float
+                ) / fraction
             squared_norm = float(metric @ frame.variance)
             if (metric == 1).all():
                 metric = None
@@ -68,11 +75,11 @@ class Geometry(NamedTuple):
         return 1.0 if self.frame.needs_copy else self.squared_norm or 1.0
 
     def step_unit(self, loss: Loss, unit: float, averaged: bool) -> float:
-        """An estimate of D / G: the distance to go over the size of a subgradient."""
+        """An estimate of D / G: the distance to go over the size of a usual subgradient."""
         if not self.squared_norm:
             return 1.0
         # The harmonic mean of the two slopes: an extreme quantile needs longer steps.
-        low, high = loss.usual[:2]
+        low, high = loss[:2]
         slope = 2 * low * high / (low - high)
         width = math.sqrt(self.squared_norm / self.dimension)
         distance = 2 * unit / width
@@ -108,7 +115,7 @@ class Plan(NamedTuple):
     steps: Steps
     shuffle: str
     seed: int
-    is_automatic: bool  # whether the step is
+    is_guarded: bool  # see ShuffleJob: where a loss is curved, a long row could throw the run off
 
 
 class ShuffleJob(NamedTuple):
@@ -138,8 +145,6 @@ def take_steps(
     # Dask may run a task twice, so its input stays as it was.
     model, total = iterate.model.T.copy(), None if iterate.total is None else iterate.total.T.copy()
     iterate = replace(iterate, model=model.T, total=None if total is None else total.T)
-    # A curved loss has no steepest slope, so one long row could throw the run off for good.
-    is_guarded = plan.is_automatic and plan.task.loss.softness > 0
     kernel = _core.shuffle_jointly if plan.task.loss.is_joint else _core.shuffle
     targets = plan.task.targets(block.y, block.weight)
     if rows is None and not frame.needs_copy:
@@ -154,7 +159,7 @@ def take_steps(
             losses = Targets(targets.loss, targets.y[order], block.weights_at(order))
             order = np.arange(len(order))
         steps = plan.steps.after(iterate.n_steps, len(order))
-        options = (geometry.metric, geometry.has_intercept, is_guarded)
+        options = (geometry.metric, geometry.has_intercept, plan.is_guarded)
         job = ShuffleJob(order, steps, *options, model, total)
         kernel(visited, losses, plan.penalty, job)
         iterate.n_steps += len(order)
@@ -214,11 +219,18 @@ class Shuffler:
         self, problem: Problem, settings: Settings, data: Dataset, n_epochs: int, frame: Frame
     ) -> None:
         self.problem, self.settings, self.data, self.n_epochs = problem, settings, data, n_epochs
-        design, unit = problem.design, problem.unit
+        design, penalty, loss, unit = (
+            problem.design,
+            problem.penalty,
+            problem.task.loss,
+            problem.unit,
+        )
         if settings.precondition:
             geometry = design.shared(
-                ("geometry", frame, problem.penalty[:2], unit),
-                lambda: Geometry.preconditioned(frame, problem.penalty, unit, design.fit_intercept),
+                ("geometry", frame, penalty[:2], id(penalty.factor), problem.width),
+                lambda: Geometry.preconditioned(
+                    frame, penalty, problem.width, design.fit_intercept
+                ),
             )
         else:
             geometry = Geometry.unchanged(design.columns.moments, design.fit_intercept)
@@ -227,19 +239,19 @@ class Shuffler:
         eta = settings.eta0
         if eta is None:
             eta = SCHEDULES[settings.learning_rate].gain(n_steps)
-            eta *= geometry.step_unit(problem.task.loss, unit, is_gd)
+            eta *= geometry.step_unit(loss.usual(unit), unit, is_gd)
             eta /= 1.0 if is_gd else design.weight_rms
-            if is_gd and problem.task.loss.softness:  # a longer step could climb the other side
-                eta = min(eta, problem.task.loss.softness / geometry.largest_curvature)
+            if is_gd and loss.is_curved_at(unit):  # a longer step could climb the other side
+                eta = min(eta, loss.softness / geometry.largest_curvature)
         self.frame = geometry.frame
         self.plan = Plan(
             geometry,
             problem.task,
-            self.frame.penalty(problem.penalty),
+            self.frame.penalty(penalty),
             Steps(settings.learning_rate, eta, n_steps),
             settings.shuffle,
             settings.seed,
-            settings.eta0 is None,
+            settings.eta0 is None and loss.is_curved_at(unit),
         )
 
     def run(

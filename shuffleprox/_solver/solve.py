@@ -1,5 +1,6 @@
 """The stages in order: precondition, shuffle, refine, certify."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -57,12 +58,15 @@ def solve_path(
     `data` is the design's, or a view of it that shares its passes. `neighbour` is kept up to date.
     """
     data, scale = data or design.data, usual_scale(design, task)
-    duals, spent = None, 0.0
+    duals, spent, gain = None, 0.0, 1.0
+    if settings.tol is not None:
+        task, gain = _steepened(task, scale.unit)
+    progress.gain = gain
     if head is not None:
         duals, start, spent = Duals(design, task, data), head.model, head.passes
         duals.pending = head.dual
     for penalty in penalties:
-        problem = Problem(design, task, penalty, scale)
+        problem = Problem(design, task, penalty.times(gain), scale)
         progress.passes, spent = spent, 0.0
         model = None if start is None else _admissible(problem, start)
         if task.has_one_class:
@@ -80,9 +84,18 @@ def solve_path(
         is_tied = settings.tol is not None and converged and ranks_nothing(problem, result)
         passes = min(progress.passes, progress.max_passes)
         converged |= progress.stopped
-        yield Solution(
-            start, result.objective, result.bound, passes, converged, rank, is_tied, scale
-        )
+        objective, gap = result.objective / gain, result.bound / gain
+        yield Solution(start, objective, gap, passes, converged, rank, is_tied, scale)
+
+
+def _steepened(task: Task, unit: float) -> tuple[Task, float]:
+    """Refinement expects slopes of about 1, so a wide Huber loss is multiplied by a power of 2."""
+    loss = task.loss
+    if loss.one_sided or loss.softness <= unit:
+        return task, 1.0
+    gain = 2.0 ** round(math.log2(loss.softness / unit))
+    steep = loss._replace(low=gain * loss.low, high=gain * loss.high, softness=loss.softness / gain)
+    return task._replace(loss=steep), gain
 
 
 def _refine(
@@ -141,8 +154,14 @@ def _shuffle_alone(
 
 
 def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -> Floats:
-    """Algorithm 1 on the sample of rows, which is enough to show where the kinks are."""
-    design = problem.design
+    """Algorithm 1 on the sample of rows, which is enough to show where the kinks are.
+
+    It leaves out the constraints.
+    """
+    design, problem = (
+        problem.design,
+        problem._replace(penalty=problem.penalty._replace(constraints=None)),
+    )
     if problem.task.loss.is_joint and problem.n_columns > design.sample.rows.n_entries / 2:
         return problem.least_model()  # setting up so many weights would outlast all the steps
     data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))

@@ -137,7 +137,8 @@ class Stream:
         state["weight"] += batch_weight
         is_narrow = self.frame.kept is None and rows.n_columns <= tuning.NARROW_COLUMNS
         whitens = settings.precondition and penalty.is_smooth and is_narrow
-        choices = Choices(settings.precondition, whitens, fit_intercept, rows.is_sparse)
+        terms = (penalty.l2 > 0, None if penalty.factor is None else penalty.factor.tobytes())
+        choices = Choices(settings.precondition, whitens, fit_intercept, rows.is_sparse, *terms)
         mean_weight = state["weight"] / (state["n_weighted"] + len(weighted))
         seed = derive_seed(settings.seed, state["n_batches"] * (settings.shuffle == "rr"))
         course = Course(tasks, penalty, settings._replace(seed=seed), choices, mean_weight)
@@ -195,7 +196,8 @@ class Stream:
             if state["n_rows"] == 0 or (may_restart and state["n_rows"] < FIRST_ROWS):
                 _restart(models, slice(None), penalty, constants * settings.precondition)
         scale.follow_weights(weight, state["n_weighted"])
-        ridged = Penalty(penalty.l1, penalty.l2 * float(scale.units.sum()) / len(tasks))
+        width = max(float(scale.units.sum()) / len(tasks), tasks[0].loss.softness)
+        ridged = Penalty(penalty.l1, penalty.l2 * width, factor=penalty.factor)
         before = self.frame.view(piece.rows, ridged, course.choices)
         framed = self.frame.observe(piece, before, ridged, course.choices)
         has_far_rows = before is not None and before.trust is not None
@@ -238,9 +240,8 @@ class Stream:
                     framed, factors / usual, task.loss, unit, gain, is_gd
                 )
                 steps, factors = steps._replace(eta=step / first / usual), usual * factors
-            plan = Plan(
-                geometry, task, penalty, steps, settings.shuffle, settings.seed, is_automatic
-            )
+            is_guarded = is_automatic and task.loss.is_curved_at(unit)
+            plan = Plan(geometry, task, penalty, steps, settings.shuffle, settings.seed, is_guarded)
             _advance(model, Block(piece.rows, piece.y, factors), framed.rows, plan, n_done)
 
 

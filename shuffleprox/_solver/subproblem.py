@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
     mass: float = 0.0  # the sizes of its dual values, as a mean over all the rows
     is_screened: bool = False  # whether the method itself left out some columns
     lacks_classes: bool = False  # or some of some rows' classes
+    multipliers: Floats | None = None  # of the constraints
 
 
 class Method(Protocol):
@@ -122,6 +123,17 @@ class Subproblem(NamedTuple):
             np.concatenate([np.maximum(dual, 0), np.minimum(dual, 0)]),
         )
 
+    def softness_of_pieces(self) -> Floats | None:
+        softness = self.working.targets.softness()
+        return None if softness is None else self.for_pieces(softness)
+
+    def unsolved(self) -> Outcome:
+        """For a method that broke down."""
+        centre = self.centre
+        return Outcome(
+            Status.SINGULAR, centre.model, self.working.dual, multipliers=centre.multipliers
+        )
+
     def for_pieces(self, values: Array) -> Array:
         return np.concatenate([values, values]) if self.working.targets.loss.epsilon else values
 
@@ -143,8 +155,16 @@ def screen(
         pull[np.where(slope.T < 0, penalty.high <= 0, penalty.low >= 0).T] = 0.0
     pull[weights != 0] = np.inf
     pull = pull if pull.ndim == 1 else pull.max(axis=1)
+    if penalty.factor is not None:
+        pull /= np.maximum(penalty.factor, tuning.LEAST_SIZE)
+    pull[coordinates.free] = np.inf
+    n_sure = len(coordinates.free)
+    if penalty.constraints is not None:  # whose multipliers need them all
+        pull[penalty.constraints.columns] = np.inf
+        n_sure += len(penalty.constraints.columns)
     live = np.flatnonzero(pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.n_rows)
     limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS * weights[0].size))
+    limit += n_sure
     if len(live) > limit:
         live = np.sort(live[np.argpartition(pull[live], -limit)[-limit:]])
     if len(live) == 0:

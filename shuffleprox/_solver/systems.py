@@ -8,21 +8,34 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
 from shuffleprox._solver.cholesky import add_gram, invert
+from shuffleprox._solver.elimination import Lines
 from shuffleprox._solver.progress import Progress
 from shuffleprox._typing import Floats, Indices
 
 Inverse = Callable[[Floats], Floats]
 
 
+def column_squares(rows: Rows, row: Indices | None, weight: Floats) -> Floats:
+    """Their weighted sums over those rows, and a 0 for the intercept."""
+    if row is not None:
+        weight = np.bincount(row, weight, rows.n_rows).astype(float)
+    sums, squares = np.zeros((2, rows.n_columns + 1))
+    _core.column_sums(rows, weight, sums, squares)
+    return squares
+
+
 class ColumnSystem:
     """Cholesky on the normal equations, which have one line a column."""
 
     is_iterative = False
+    n_walls = 0  # see WalledSystem
+    n_stiff = 0  # of its last rows, which are such a system's walls
     may_be_rough = False  # whether its caller's later steps correct this one's errors
 
     def __init__(
@@ -32,6 +45,11 @@ class ColumnSystem:
         self.chosen = np.arange(rows.n_rows) if row is None else row
         self.dense: Floats | float = 0.0  # is added to the diagonal's matrix, by this class alone
         self.is_used = np.append(np.ones(rows.n_columns), has_intercept)
+
+    @property
+    def inner(self) -> "ColumnSystem":
+        """The system that does the work."""
+        return self
 
     def factor(self, scaling: Any, diagonal: Any) -> bool:
         self.scaling, self.diagonal = np.array(scaling), np.array(diagonal)
@@ -49,10 +67,7 @@ class ColumnSystem:
 
     def squares(self, weight: Floats) -> Floats:
         """The diagonal of A' diag(weight) A."""
-        if self.row is not None:
-            weight = np.bincount(self.row, weight, self.rows.n_rows).astype(float)
-        sums, squares = np.zeros((2, len(self.is_used)))
-        _core.column_sums(self.rows, weight, sums, squares)
+        squares = column_squares(self.rows, self.row, weight)
         squares[-1] = weight.sum() * self.is_used[-1]
         return squares
 
@@ -61,6 +76,49 @@ class ColumnSystem:
         matrix[-1] *= self.is_used[-1]
         np.fill_diagonal(matrix, matrix.diagonal() + self.diagonal)
         return invert(matrix)
+
+
+class WalledSystem(ColumnSystem):
+    """The constraints' lines follow the rows, and the intercept's column is written out for them."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        row: Indices | None,
+        has_intercept: bool,
+        walls: Lines,
+        make: Callable[[Rows], ColumnSystem],
+    ) -> None:
+        self.has_intercept, self.n_walls, self.dense = has_intercept, len(walls.start) - 1, 0.0
+        own = rows.take(np.arange(rows.n_rows) if row is None else row).matrix()
+        ones, size = np.full((own.shape[0], 1), float(has_intercept)), rows.n_columns + 1
+        lines = sp.csr_array(
+            (walls.value, walls.column, walls.start), (self.n_walls, size), copy=True
+        )
+        lines.sum_duplicates()
+        if rows.is_sparse:
+            matrix = sp.vstack([sp.hstack([own, sp.csr_array(ones)], "csr"), lines], "csr")
+        else:
+            matrix = np.block([[own, ones], [lines.toarray()]])
+        self._inner = make(Rows.of(matrix))
+        self._inner.n_stiff = self.n_walls
+
+    @property
+    def inner(self) -> ColumnSystem:
+        return self._inner
+
+    def factor(self, scaling: Any, diagonal: Any) -> bool:
+        self.inner.may_be_rough = self.may_be_rough
+        self.inner.dense = np.pad(self.dense, (0, 1)) if np.ndim(self.dense) else 0.0
+        diagonal = np.append(diagonal, 0.0)
+        diagonal[-2] += not self.has_intercept
+        return self.inner.factor(scaling, diagonal)
+
+    def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
+        right = np.append(right, 0.0)
+        right[-2] *= self.has_intercept
+        move, change = self.inner.solve(right, push)
+        return move[:-1], change
 
 
 class RowSystem(ColumnSystem):
@@ -105,8 +163,10 @@ class RowSystem(ColumnSystem):
 
     def _invert(self) -> Inverse | None:
         # Without a ridge, rounding would move the model freely in directions that no row sees.
-        diagonal = self.diagonal + tuning.RIDGES[0] * self.squares(self.scaling)
-        sway, count = self.column_squares / diagonal, len(self.chosen)
+        count = len(self.chosen)
+        own = self.scaling * (np.arange(count) < count - self.n_stiff)
+        diagonal = self.diagonal + tuning.RIDGES[0] * self.squares(own)
+        sway = self.column_squares / diagonal
         typical = max(np.median(sway[sway > 0]) if sway.any() else 0, 1 / self.scaling.max())
         loose = np.flatnonzero(sway > tuning.LOOSE_CONTRAST * typical)
         self.loose = loose = loose[np.argsort(sway[loose])[-count:]]

@@ -46,6 +46,7 @@ RESIDUAL_STAGES = (
 )
 MAX_REORTHOGONALISATIONS = 10  # each resolves at least two more digits
 TWIN_RIDGE = 1e-10  # of the least variance: far below LEAST_PIVOT, yet it leaves nothing null
+FAINT_TERM = 1e-9  # of a null vector's largest, is rounding error and no part of it
 PLAIN_CANCELLATION = 1e-7  # columns that cancel further need compensated scans from the start
 HUGE_COLUMN = 1e15  # times the penalty, which is then no more than its sums' rounding errors
 SLACK_WEIGHT = 1e3  # a row with other huge cells must lose to any without
@@ -146,9 +147,25 @@ COLLINEAR_PROXIMAL = 1e6  # times that along null directions, which only the bar
 INTERPOLATED_ROWS = 3  # a column: so few rows may all end on their kink
 SLIVER = 10  # times the dual values that the penalty then calls for
 AMPLE_SCALING = 1e4  # per unit, is allowed however small those are
+FARTHEST_END = 1e6  # times the slopes at hand: no solution reaches an end that is further
 SAFE_GRANULES = 2  # beyond the margin, so that rounding the model leaves a row outside
 
-# Its linear systems
+# Linear constraints
+LINE_WALL = 1e3  # times what one column can pull, as a chain of lines adds up many
+MOST_LEVERAGE = 1e8  # between columns; a higher wall's rounding errors would hide the objective
+LEAST_ENTRY = 1e-30  # of a line's largest, so that its reciprocal can be squared
+SMALL_MATRIX = 2**16  # entries, on which sparse products cost more than dense ones
+MAX_HOLDS = 10  # each gains twelve digits, or holds more lines
+MOST_HELD = 1024  # lines, beyond which sparse interior points are the quicker
+# For each projection in turn, the share of the lines' own mobility and the stiffness of the squares.
+# The first leaves its systems six digits, and two usually do. Narrow wedges need the stiffer ones.
+PROJECTIONS = ((0.0, 1e10),) * 3 + ((1.0, 1e10),) * 2 + ((1.0, 1e13), (1.0, 1e10)) * 3
+PROJECTION_WALL = 1e3  # times the stiffness, is beyond the slopes of those squares
+BALANCING_SWEEPS = 5  # bring the lines' own mobility within a small factor
+PROJECTION_ERROR = 1e-9  # of a move, is what that stiffness leaves undone
+FARTHEST_WALL = 1e6  # times the worst violation; the next projection sees to any further one
+
+# Linear systems
 DEAR_FACTOR_SIZE = 8192  # lines of a dense matrix take seconds, so sparse data iterate first
 FACTOR_COPIES = 4  # of a dense matrix are held at once: it, its parts, and the last two factors
 WIDE_RATIO = 1.5  # columns a row, from which the rows' matrix is the cheaper
@@ -213,6 +230,7 @@ MOST_LAG = 10  # from that balance that is believed, as the gaps are noisy
 BOOST_POWER = 0.3  # damps the response to it, which would oscillate
 UNAVERAGED_SWEEPS = 50  # until then the last iterate is the better
 AVERAGED_SHARE = 0.2  # of the sweeps so far make a round, as circles grow slower near the optimum
+MOST_SWEPT_FREE = 1024  # columns without a penalty, whose matrix each round must factor
 L1_VARIANCE = 50  # damps rare columns, which would otherwise shorten every row's step
 SEPARABLE_MASS = 0.2  # dual values that fill less of their intervals suggest separable classes
 MOST_STRETCH = 2  # a model that needs more is too far off to gain

@@ -26,11 +26,11 @@ def _standardise(covariance: Floats) -> tuple[Floats, Floats]:
     return covariance / scale / scale[:, None], scale
 
 
-def whiten_with_ridge(covariance: Floats, ridge: float) -> Whitening:
-    """Make covariance + ridge I the identity, and the L2 penalty diagonal."""
+def whiten_with_ridge(covariance: Floats, ridge: float, factors: Floats | None) -> Whitening:
+    """Make covariance + ridge diag(factors) the identity, and the L2 penalty diagonal."""
     diagonal = np.diag_indices(len(covariance))
     metric = covariance.copy()
-    metric[diagonal] += ridge
+    metric[diagonal] += ridge if factors is None else ridge * factors
     metric, scale = _standardise(metric)
     floor, failed = 1e-14, True
     while failed:
@@ -38,7 +38,7 @@ def whiten_with_ridge(covariance: Floats, ridge: float) -> Whitening:
         metric[diagonal] = 1 + floor
         factor, failed = lapack.dpotrf(metric, lower=True)
     basis = lapack.dtrtri(factor, lower=True)[0].T / scale[:, None]
-    l2_scale, rotation = np.linalg.eigh(basis.T @ basis)
+    l2_scale, rotation = np.linalg.eigh((basis.T if factors is None else basis.T * factors) @ basis)
     l2_scale = np.maximum(l2_scale, _EPS * l2_scale[-1])
     variance = np.maximum(1 - ridge * l2_scale, 1e-12)
     inverse = (factor @ rotation).T * scale

@@ -49,6 +49,7 @@ class Scan(NamedTuple):
     keeps_pins: bool = False  # otherwise only this scan's violators are pinned
     pin_share: float = 0.0  # of the rows, that a joint problem may pin for what this model shows
     softness: float = 0.0  # see Plan; flows then take such a step in place of their subgradients
+    multipliers: Floats | None = None  # of the constraints
 
 
 class WorkingSet(NamedTuple):

@@ -11,10 +11,11 @@ from shuffleprox._data.moments import measure
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver import tuning
-from shuffleprox._solver.ascent import AscentJob, DualAscent, find_stretch, model_out
+from shuffleprox._solver.ascent import AscentJob, DualAscent, concluded, find_stretch, model_out
 from shuffleprox._solver.cholesky import invert
 from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.joint.flows import Flows
+from shuffleprox._solver.joint.interior import repair_columns
 from shuffleprox._solver.joint.models import centred, find_terms
 from shuffleprox._solver.newton import typical_size
 from shuffleprox._solver.progress import Progress
@@ -46,16 +47,17 @@ def ascend(method: DualAscent, sub: Subproblem, progress: Progress) -> tuple[Out
         _balance(flows, targets.y, weight, outside * (not sub.is_whole))
     totals = flows.totals()
     stretch = 1.0
-    if penalty.low is None:
+    if penalty.is_unlimited:
         stretch = find_stretch(
             totals, weight, lambda free: _margins(rows, position[free], targets.y[free], job.model)
         )
     reached = model_out(sub, job.model if frame is None else frame.model_out(job.model))
-    model = centred(stretch * reached, penalty)
+    model = centred(stretch * reached, sub.problem.penalty)
     has_room = totals < (1 - tuning.END_ROOM) * weight
     n_free = len(flows.mass) - int(np.count_nonzero(~has_room))
     mass = float(totals.sum()) / n_all / n_classes
-    return Outcome(status, model, flows, n_free=n_free, mass=mass), reached
+    outcome = Outcome(status, model, flows, n_free=n_free, mass=mass)
+    return concluded(outcome, sub, job, repair_columns), reached
 
 
 def sweep(
@@ -105,14 +107,18 @@ def _local_frame(sub: Subproblem, rows: Rows, position: Indices) -> Frame | None
     if working.targets.weight is not None:
         weight[position] *= working.targets.weight
     fits = 8 * len(position) * rows.n_columns <= problem.design.data.copy_budget
-    rotates = problem.penalty.is_smooth and fits and rows.n_columns <= tuning.MAX_ROTATED_COLUMNS
+    is_plain = problem.penalty.is_smooth and problem.penalty.factor is None
+    rotates = is_plain and fits and rows.n_columns <= tuning.MAX_ROTATED_COLUMNS
     moments = measure(Block(rows.shifted(None), weight, weight), rotates)
     mean = moments.mean - (0.0 if rows.shift is None else rows.shift)
     # Centring fills a sparse column, so there it is for those that are mostly filled.
     is_filled = rotates or not rows.is_sparse or mean**2 > moments.variance()
     shift = mean * (problem.design.fit_intercept & is_filled)
     if not rotates:
-        return Frame(moments.variance() + (mean - shift) ** 2 + problem.penalty.l1**2, shift)
+        variance = moments.variance() + (mean - shift) ** 2 + problem.penalty.l1s**2
+        if problem.penalty.constraints is not None:  # which may need a constant column's weight
+            variance[variance == 0] = variance.mean()
+        return Frame(variance, shift)
     covariance = moments.scatter / moments.weight + np.outer(mean - shift, mean - shift)
     # With its largest entries first, a graded matrix keeps its small eigenvalues.
     order = np.argsort(-covariance.diagonal())

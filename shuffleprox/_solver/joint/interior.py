@@ -7,6 +7,8 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
+from shuffleprox._solver.ascent import hold_on_bounds
+from shuffleprox._solver.certificate import Certificate
 from shuffleprox._solver.elimination import Lines
 from shuffleprox._solver.interior import InteriorPoint, guess_residuals, make_job
 from shuffleprox._solver.joint.members import Members, choose_members, of_class
@@ -34,12 +36,18 @@ def solve(method: InteriorPoint, sub: Subproblem, shape: Shape, progress: Progre
         whole = whole._replace(softness=softness, centre=whole.dual.copy())
     factor, max_steps, is_sharp = method.limits(sub, whole.lines is not None)
     guess = system.pieces([guess_residuals(part) for part in parts])
-    whole, job = make_job(whole, guess, parts[0].dual_room(), system)
+    flat = np.concatenate(
+        [
+            block.start + part.subproblem.coordinates.flat(sub.problem.task.loss)
+            for part, block in zip(parts, system.blocks, strict=True)
+        ]
+    )
+    whole, job = make_job(whole, guess, parts[0].dual_room(), system, flat)
     status, move = run(
         _core.interior, whole._replace(subproblem=sub), job, factor, max_steps, progress
     )
     if not (np.isfinite(move).all() and np.isfinite(whole.dual).all()):
-        return Outcome(Status.SINGULAR, sub.centre.model, sub.working.dual)
+        return sub.unsolved()
 
     is_sharp &= status in (Status.SOLVED, Status.STALLED)
     outcomes = []
@@ -47,11 +55,17 @@ def solve(method: InteriorPoint, sub: Subproblem, shape: Shape, progress: Progre
         parts, system.blocks, members.spans, system.kinks, strict=True
     ):
         part.dual[:] = np.concatenate([whole.dual[span], whole.dual[kinks]])
+        is_active = np.concatenate([job.is_active[span], job.is_active[kinks]])
+        if is_sharp:
+            part.release(move[block], is_active, move[system.size :][members.row[span]])
         outcomes.append(
-            part.outcome(status, move[block], job.is_active[kinks] if is_sharp else None)
+            part.outcome(status, move[block], is_active[part.n_held :] if is_sharp else None)
         )
     model = np.column_stack([outcome.model for outcome in outcomes])
-    model[-1] -= model[-1].mean()  # the weights stay as they were rounded
+    model[-1] -= model[-1].mean()  # the penalised weights stay as they were rounded
+    loose = np.flatnonzero(sub.coordinates.is_loose)
+    model[loose] -= model[loose].mean(axis=1, keepdims=True)
+    multipliers = [each.multipliers for each in outcomes if each.multipliers is not None]
     dual = np.concatenate([outcome.dual for outcome in outcomes])
     is_screened = any(part.subproblem.coordinates is not sub.coordinates for part in parts)
     return Outcome(
@@ -62,7 +76,15 @@ def solve(method: InteriorPoint, sub: Subproblem, shape: Shape, progress: Progre
         partial(repair, system, dual),
         is_screened=is_screened,
         lacks_classes=not members.is_complete,
+        multipliers=np.column_stack(multipliers) if multipliers else None,
     )
+
+
+def repair_columns(sub: Subproblem, trial: Certificate, progress: Progress) -> Certificate:
+    """For flows that another method found, on the few columns of the subproblem."""
+    members = choose_members(sub)
+    parts = list(map(hold_on_bounds, _parts(sub, members, False)))
+    return repair(WeightSystem(members, parts, progress), members.working.dual, trial, progress)
 
 
 def _parts(sub: Subproblem, members: Members, screens_each: bool) -> list[Piecewise]:
@@ -81,12 +103,9 @@ def _parts(sub: Subproblem, members: Members, screens_each: bool) -> list[Piecew
 
 
 def _stack_lines(lines: Sequence[Lines | None], blocks: Sequence[slice]) -> Lines | None:
-    found = [(each, block.start) for each, block in zip(lines, blocks, strict=True) if each]
-    if not found:
-        return None
-    start = np.cumsum(np.concatenate([[0], *(np.diff(each.start) for each, _ in found)]))
-    column = np.concatenate([each.column + first for each, first in found])
-    return Lines(start, column, np.concatenate([each.value for each, _ in found]))
+    pairs = zip(lines, blocks, strict=True)
+    found = [each._replace(column=each.column + block.start) for each, block in pairs if each]
+    return Lines.stack(found) if found else None
 
 
 def _side_by_side(sub: Subproblem, system: JointSystem) -> Piecewise:
@@ -99,10 +118,14 @@ def _side_by_side(sub: Subproblem, system: JointSystem) -> Piecewise:
     def coordinates(name: str) -> Floats:
         return np.concatenate([*(getattr(part, name) for part in parts), zeros])
 
+    def variances(name: str) -> Floats | None:
+        return parts[0].walls and np.concatenate([getattr(part, name) for part in parts])
+
     copies = [part.copies for part in parts if part.copies is not None]
     return Piecewise(
         sub,
         Pieces(*map(np.concatenate, zip(*(part.own for part in parts), strict=True))),
+        None,
         None,
         Rows.of(np.empty((0, system.size + system.n_rows - 1))),
         None,
@@ -120,4 +143,6 @@ def _side_by_side(sub: Subproblem, system: JointSystem) -> Piecewise:
         coordinates("damping"),
         True,
         parts[0].objective,
+        variances("least_variance"),
+        variances("most_variance"),
     )

@@ -101,5 +101,7 @@ def of_class(sub: Subproblem, members: Members, k: int) -> Subproblem:
 def _of_class(centre: Certificate, k: int) -> Certificate:
     sums = centre.evidence.sums[..., k :: centre.model.shape[1]].copy()
     return centre._replace(
-        model=centre.model[:, k].copy(), evidence=replace(centre.evidence, sums=sums)
+        model=centre.model[:, k].copy(),
+        evidence=replace(centre.evidence, sums=sums),
+        multipliers=None if centre.multipliers is None else centre.multipliers[:, k],
     )

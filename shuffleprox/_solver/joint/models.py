@@ -12,8 +12,12 @@ from shuffleprox._typing import Array, Floats, Indices
 
 def centred(model: Floats, penalty: Penalty) -> Floats:
     """In place. What all the classes share changes no loss, and plain L2 wants none of it."""
+    mean = np.full(model.shape[1], 1 / model.shape[1])
     shared = model if penalty.is_smooth else model[-1:]
-    shared -= (shared @ np.full(model.shape[1], 1 / model.shape[1]))[:, None]
+    shared -= (shared @ mean)[:, None]
+    if penalty.factor is not None and penalty.l1 and penalty.is_unlimited:
+        free = np.flatnonzero(penalty.factor == 0)
+        model[free] -= (model[free] @ mean)[:, None]
     return model
 
 

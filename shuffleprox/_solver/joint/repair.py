@@ -1,15 +1,24 @@
 """Makes nearly feasible flows feasible enough to prove something, as ../repair.py does."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import HIGH, LOW, ROUNDOFF, Certificate, certify, compensated
+from shuffleprox._solver.certificate import (
+    HIGH,
+    LOW,
+    ROUNDOFF,
+    Certificate,
+    certify,
+    compensated,
+    with_multipliers,
+)
 from shuffleprox._solver.joint.systems import JointSystem
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.repair import find_room, penalty_slope
+from shuffleprox._solver.repair import WallRepairs, find_give, find_room, most_given, penalty_slope
 from shuffleprox._typing import Floats, Indices
 
 
@@ -47,7 +56,7 @@ def repair(
     system: JointSystem, dual: Floats, trial: Certificate, progress: Progress
 ) -> Certificate:
     """The best certificate found. `dual` holds the members' values, as they were scanned."""
-    rooms, diagonals = zip(*map(find_room, system.parts), strict=True)
+    rooms, diagonals, ridges = zip(*map(find_room, system.parts), strict=True)
     room = np.maximum(system.pieces(rooms), tuning.LEAST_VARIANCE)
     members, parts, model = system.members, system.parts, trial.model
     problem, goal, row = parts[0].subproblem.problem, parts[0].subproblem.goal, system.row
@@ -58,10 +67,18 @@ def repair(
     total = np.bincount(row, mass)
     mass *= (weight / np.maximum(total, weight))[row]
     sizes = _term_sizes(system, model, own)
-    evidence = compensated(problem, trial.evidence)
+    evidence = with_multipliers(problem, model, trial.evidence, trial.multipliers)
+    evidence, constraints, walls = compensated(problem, evidence), problem.penalty.constraints, []
     sums = evidence.sums.reshape(_core.N_SUM_LINES, *model.shape).transpose(2, 0, 1).copy()
-    slopes = _opposed(np.array(list(map(penalty_slope, parts, model[:-1].T, sums))))
-    best, absorbed, diagonal = trial, np.zeros(system.size), np.concatenate(diagonals)
+    wanted = np.array(list(map(penalty_slope, parts, model[:-1].T, sums)))
+    slopes = _opposed(wanted)
+    if constraints is not None and trial.multipliers is not None:
+        slopes[:, constraints.columns] = wanted[:, constraints.columns]
+        walls = list(map(partial(WallRepairs, constraints), trial.multipliers.T, model.T))
+    best, absorbed, ridge = trial, np.zeros(system.size), np.concatenate(ridges)
+    give, given = np.concatenate(list(map(find_give, parts, rooms))), np.zeros(system.size)
+    most, ridge = np.concatenate([most_given(part, evidence) for part in parts]), ridge + give
+    diagonal = np.concatenate(diagonals) + ridge
     (sent, spent), has_new_room = np.zeros((2, len(dual))), True
     for _ in range(tuning.MAX_REPAIRS):
         if has_new_room and not system.factor(room, diagonal):
@@ -70,11 +87,15 @@ def repair(
             part.subproblem.coordinates.gradient((lines[HIGH] + slope) + lines[LOW])
             for part, lines, slope in zip(parts, sums, slopes, strict=True)
         ]
-        right = np.append(-(np.concatenate(residual) + absorbed), np.zeros(system.n_rows))
+        right = np.append(-(np.concatenate(residual) + absorbed + given), np.zeros(system.n_rows))
         move, change = system.solve(right, np.zeros(len(dual)))
-        absorbed += system.penalty_product(move)
+        absorbed += system.penalty_product(move) - ridge * move[: system.size]
+        given = np.clip(given + give * move[: system.size], -most, most)
         if not np.isfinite(change).all():
             break
+        for k, wall in enumerate(walls):
+            shift = parts[k].wall_lines().multiply(move[system.blocks[k]])
+            evidence.gap += wall.apply(system.wall_scalings[k] * shift, sums[k])
         # A flow that cannot give what is asked of it is not asked again.
         least = -tuning.MOST_TAKEN * (mass + sent)
         is_drained = (change < least) & members.is_rival
@@ -92,9 +113,11 @@ def repair(
             outflow=np.asarray(evidence.outflow)
             - np.bincount(members.output[own], spent, len(parts)),
         )
-        result = certify(problem, model, repaired, None, 1 - excess)
+        result = certify(
+            problem, model, repaired, parts[0].subproblem.coordinates.leeway, 1 - excess
+        )
         if goal.shortfall(result) < goal.shortfall(best):
-            best = result._replace(evidence=trial.evidence)
+            best = result.shown_by(trial)
         if goal.is_met(best):
             break
     return best

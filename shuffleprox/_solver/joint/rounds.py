@@ -36,7 +36,8 @@ class JointRounds(Rounds):
     def _screen(self, plan: Plan, centre: Certificate, n_drawn: int) -> Coordinates:
         if isinstance(plan.method, DualAscent) and self.coordinates.combinations is not None:
             plain = self.problem.design.columns.plain
-            return Coordinates(self.problem.penalty, plain.variance, plain.shift)
+            leeway = self.coordinates.leeway
+            return Coordinates(self.problem.penalty, plain.variance, plain.shift, leeway=leeway)
         narrow = super()._screen(plan, centre, n_drawn)
         by_rows = self.shape.with_columns(len(narrow.variance)).prefers_rows(n_drawn)
         # Each class then keeps its own columns.

@@ -2,11 +2,12 @@
 
 A move holds each class's coordinates and intercept, and then the rows' thresholds. One class's
 intercept stays still, as raising all of them and the thresholds alike would change nothing.
+So do that class's weights on any columns that nothing else holds.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from shuffleprox._solver.cholesky import Triangle, check_factor_size, invert
 from shuffleprox._solver.joint.members import Members
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.systems import RowSystem
+from shuffleprox._solver.systems import RowSystem, WalledSystem
 from shuffleprox._typing import Array, Floats, Indices
 
 
@@ -32,6 +33,8 @@ def _triangle(lines: Floats) -> Floats:
 class JointSystem:
     """The products with the matrix. `parts` has one piecewise problem for each class."""
 
+    n_walls = 0  # whose pushes `solve` takes
+
     def __init__(self, members: Members, parts: list[Piecewise], progress: Progress) -> None:
         self.members, self.parts, self.progress = members, parts, progress
         self.row, self.n_rows = members.row, int(members.row.max()) + 1
@@ -41,6 +44,8 @@ class JointSystem:
         self.intercepts = np.array([block.stop - 1 for block in self.blocks])
         self.largest = int(np.argmax([part.n_own for part in parts]))
         self.held = self.intercepts[[self.largest]] if parts[0].has_intercept else self.intercepts
+        loose = self.blocks[self.largest].start + parts[self.largest].subproblem.coordinates.loose
+        self.held = np.append(self.held, loose)
         self._each = list(zip(parts, self.blocks, members.spans, strict=True))
 
     def pieces(self, values: Sequence[Floats]) -> Floats:
@@ -75,13 +80,15 @@ class JointSystem:
     def factor(self, scaling: Any, diagonal: Any) -> bool:
         """`scaling` has the members' and then the kinks'."""
         scaling, self.diagonal = np.array(scaling), np.array(diagonal)[: self.size]
-        self.scaling, self.roots = scaling[: len(self.row)], []
+        self.scaling, self.roots, self.wall_scalings = scaling[: len(self.row)], [], []
         for part, block, kinks in zip(self.parts, self.blocks, self.kinks, strict=True):
-            if part.subproblem.coordinates.combinations is not None:
-                self.roots.append(part.penalty_root(scaling[kinks], 1.0))
+            own, n_walls = scaling[kinks], part.n_held - part.n_own
+            self.wall_scalings.append(own[:n_walls].copy())
+            own[:n_walls] = 0.0
+            if part.subproblem.coordinates.is_oblique:
+                self.roots.append(part.penalty_root(own, 1.0))
             elif part.lines is not None:
-                size = len(part.gradient)
-                self.diagonal[block] += np.bincount(part.lines.column, scaling[kinks], size)
+                self.diagonal[block] += part.kink_diagonal(own)
         self.inverse: Any = self._invert()
         return self.inverse is not None
 
@@ -92,7 +99,7 @@ class JointSystem:
         raise NotImplementedError
 
     def penalty_product(self, move: Floats) -> Floats:
-        """With all of the matrix that does not come from the members."""
+        """With all of the matrix that comes from neither the members nor the walls."""
         product = self.diagonal * move[: self.size]
         for root, block in zip(self.roots, self.blocks, strict=False):
             product[block] += root @ move[block] @ root
@@ -139,7 +146,7 @@ class WeightSystem(JointSystem):
         one, other = np.divmod(key[start[:-1]], n_classes)
         self.pairs = ClassPairs(n_classes, one, other, start, position)
         n_lines = np.minimum(np.diff(start), self.size // n_classes).sum() + 2 * self.size
-        is_precise = not sub.centre.evidence.depth
+        is_precise = not sub.centre.evidence.depth or sub.problem.penalty.constraints is not None
         self.affords_qr = is_precise and n_lines * self.size**2 <= tuning.MOST_QR
 
     def _invert(self) -> Any:
@@ -150,6 +157,15 @@ class WeightSystem(JointSystem):
             return self._by_qr(weight)
         return factor
 
+    def _dense_root(self, k: int) -> Floats:
+        """Of what one class's penalty and constraints add to the matrix, besides a diagonal."""
+        part = self.parts[k]
+        root = self.roots[k] if self.roots else np.empty((0, len(part.gradient)))
+        if part.walls is None:
+            return root
+        lines = part.wall_lines().matrix(len(part.gradient))
+        return np.vstack([root, np.sqrt(self.wall_scalings[k])[:, None] * lines])
+
     def _by_cholesky(self, weight: Floats) -> Triangle | None:
         matrix = np.zeros((self.size, self.size))
         _core.pair_gram(self.parts[0].rows, self.pairs, weight, matrix)
@@ -158,7 +174,7 @@ class WeightSystem(JointSystem):
         matrix[common, common] = np.diag(self.common_ridge)
         for k, block in enumerate(self.blocks):
             penalty = np.diag(self.diagonal[block])
-            penalty += self.roots[k].T @ self.roots[k] if self.roots else 0.0
+            penalty += root.T @ root if len(root := self._dense_root(k)) else 0.0
             matrix[common, common] += penalty
             if block is not common:
                 matrix[block, block] += penalty
@@ -180,8 +196,7 @@ class WeightSystem(JointSystem):
         common, roots = self.blocks[self.largest], []
         for k, block in enumerate(self.blocks):
             diagonal = self.diagonal[block] + self.common_ridge * (block is common)
-            root = np.diag(np.sqrt(diagonal))
-            root = np.vstack([root, self.roots[k]]) if self.roots else root
+            root = np.vstack([np.diag(np.sqrt(diagonal)), self._dense_root(k)])
             roots.append(np.zeros((len(root), self.size)))
             roots[-1][:, block] = roots[-1][:, common] = root
         return np.vstack(roots)
@@ -230,23 +245,34 @@ class ThresholdSystem(JointSystem):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         check_factor_size(self.n_rows)
-        self.systems = [
-            RowSystem(part.rows, part.row, at not in self.held, self.progress)
-            for part, at in zip(self.parts, self.intercepts, strict=True)
-        ]
+        self.systems = list(map(self._class_system, self.parts, self.intercepts))
+
+    def _class_system(self, part: Piecewise, intercept: int) -> RowSystem | WalledSystem:
+        has_intercept = intercept not in self.held
+        if part.walls is None:
+            return RowSystem(part.rows, part.row, has_intercept, self.progress)
+        arguments = (part.rows, part.row, has_intercept, part.wall_lines())
+        return WalledSystem(*arguments, lambda rows: RowSystem(rows, None, False, self.progress))
 
     def _invert(self) -> Any:
-        matrix = np.zeros((self.n_rows, self.n_rows))
-        for system, (_, block, span) in zip(self.systems, self._each, strict=True):
-            if not system.factor(self.scaling[span], self.diagonal[block]):
+        matrix, diagonal = np.zeros((self.n_rows, self.n_rows)), self.diagonal.copy()
+        diagonal[np.setdiff1d(self.held, self.intercepts)] = 1 / tuning.LEAST_VARIANCE
+        for system, walls, (part, block, span) in zip(
+            self.systems, self.wall_scalings, self._each, strict=True
+        ):
+            if not system.factor(np.append(self.scaling[span], walls), diagonal[block]):
                 return None
-            matrix[np.ix_(self.row[span], self.row[span])] += system.response_to_pushes()
+            response = cast(RowSystem, system.inner).response_to_pushes()
+            matrix[np.ix_(self.row[span], self.row[span])] += response[: part.n_own, : part.n_own]
         return invert(matrix)
 
     def _solve_classes(self, right: Floats, push: Floats) -> tuple[Floats, Floats]:
         move, change = np.empty(len(right)), np.empty(len(push))
-        for system, (_, block, span) in zip(self.systems, self._each, strict=True):
-            move[block], change[span] = system.solve(right[block], push[span])
+        for system, (part, block, span) in zip(self.systems, self._each, strict=True):
+            move[block], found = system.solve(
+                right[block], np.append(push[span], np.zeros(system.n_walls))
+            )
+            change[span] = found[: part.n_own]
         return move, change
 
     def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
