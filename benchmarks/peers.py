@@ -9,26 +9,28 @@ import pinball
 import rehline
 import scipy.sparse as sp
 import snapml
-from scipy.optimize import linprog
+from scipy.optimize import LinearConstraint, linprog, minimize
 from sklearn.linear_model import QuantileRegressor, SGDClassifier
 from sklearn.svm import LinearSVC
 from statsmodels.api import QuantReg
 from timing import attempt
 
-from shuffleprox import ShuffleQuantileRegressor, ShuffleSVC
+from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 
 Model = tuple[np.ndarray, float]
 MANY = 10**6
 
 
 class Problem(NamedTuple):
-    """A hinge problem if `quantile` is None, and otherwise a pinball one."""
+    """A pinball problem if it has a `quantile`, a Huber one if a `delta`, or else a hinge one."""
 
     X: Any
     y: np.ndarray
     alpha: float
     l1_ratio: float = 0.0
     quantile: float | None = None
+    delta: float = 0.0
+    constraints: LinearConstraint | None = None
 
     @property
     def C(self) -> float:
@@ -36,9 +38,14 @@ class Problem(NamedTuple):
 
     @property
     def accuracy(self) -> float:
-        return 1e-4 if self.quantile is None else 1e-6
+        return 1e-4 if self.quantile is None and not self.delta else 1e-6
 
     def estimator(self, **options: Any) -> Any:
+        options = {"constraints": self.constraints} | options
+        if self.delta:
+            return ShuffleL1Regressor(
+                self.alpha, l1_ratio=self.l1_ratio, delta=self.delta, **options
+            )
         if self.quantile is None:
             return ShuffleSVC(self.C, l1_ratio=self.l1_ratio, **options)
         options |= {"alpha": self.alpha, "l1_ratio": self.l1_ratio}
@@ -48,10 +55,26 @@ class Problem(NamedTuple):
         ones = np.ones((len(self.y), 1))
         return sp.hstack([self.X, ones], "csr") if sp.issparse(self.X) else np.c_[self.X, ones]
 
+    def inequalities(self) -> tuple[Any, np.ndarray]:
+        """The constraints as A w + b >= 0."""
+        A, low, high = sp.csr_array(self.constraints.A), self.constraints.lb, self.constraints.ub
+        b = np.r_[-low, high]
+        return sp.vstack([A, -A], "csr")[np.flatnonzero(b < np.inf)], b[b < np.inf]
+
+    def violation(self, w: np.ndarray) -> float:
+        """The worst, beside the largest terms."""
+        if self.constraints is None:
+            return 0.0
+        A, b = self.inequalities()
+        return float(-(A @ w + b).min() / (abs(A) @ abs(w)).max())
+
     def objective(self, model: Model, penalised_intercept: bool) -> float:
         w, b = model
         residual = self.y - self.X @ w - b
-        if self.quantile is None:
+        if self.delta:
+            curved = np.minimum(abs(residual), self.delta)
+            loss = abs(residual) - curved + curved**2 / (2 * self.delta)
+        elif self.quantile is None:
             loss = np.maximum(self.y * residual, 0)
         else:
             loss = np.maximum(self.quantile * residual, (self.quantile - 1) * residual)
@@ -62,6 +85,9 @@ class Problem(NamedTuple):
     def optimum(self, penalised_intercept: bool) -> float:
         X = self.with_ones() if penalised_intercept else self.X
         estimator = self.estimator(tol=1e-2 * self.accuracy, fit_intercept=not penalised_intercept)
+        if penalised_intercept and (given := self.constraints) is not None:
+            A = sp.hstack([sp.csr_array(given.A), sp.csr_array((len(given.lb), 1))])
+            estimator.constraints = LinearConstraint(A, given.lb, given.ub)
         return float(np.ravel(estimator.fit(X, self.y).objective_)[0])
 
 
@@ -83,7 +109,18 @@ def _linear_svc(problem: Problem, tol: float) -> Model:
 
 def _rehline(problem: Problem, tol: float) -> Model:
     options = {"C": problem.C, "tol": tol, "max_iter": MANY}
-    if problem.quantile is not None:
+    if problem.constraints is not None:
+        A, b = problem.inequalities()
+        A = A if sp.issparse(problem.X) else A.toarray()
+        options["constraint"] = [{"name": "custom", "A": A, "b": b}]
+    if problem.delta:
+        if not problem.alpha:
+            raise ValueError("ReHLine needs an L2 term.")
+        options["C"] /= problem.delta
+        estimator = rehline.plq_Ridge_Regressor({"name": "huber", "tau": problem.delta}, **options)
+    elif problem.quantile is not None and not problem.l1_ratio:
+        estimator = rehline.plq_Ridge_Regressor({"name": "QR", "qt": problem.quantile}, **options)
+    elif problem.quantile is not None:
         loss = {"name": "QR", "qt": problem.quantile}
         estimator = rehline.plq_ElasticNet_Regressor(loss, l1_ratio=problem.l1_ratio, **options)
     elif problem.l1_ratio:
@@ -135,6 +172,41 @@ def _highs_dual(problem: Problem, tol: float) -> Model:
     return prices[:d] - prices[d:], -found.eqlin.marginals[0]
 
 
+def _highs_constrained(method: str, problem: Problem, tol: float) -> Model:
+    """The same for a quantile with constraints and no penalty."""
+    y, (lines, limits) = problem.y, problem.inequalities()
+    columns, ones = sp.csr_array(problem.X.T), sp.csr_array(np.ones((1, len(y))))
+    A = sp.block_array([[columns, lines.T], [ones, None]], format="csr")
+    ends = [[problem.quantile - 1, problem.quantile], [0, np.inf]]
+    bounds = np.repeat(ends, [len(y), len(limits)], axis=0)
+    found = linprog(np.r_[-y, limits], None, None, A, np.zeros(A.shape[0]), bounds, method)
+    return -found.eqlin.marginals[:-1], -found.eqlin.marginals[-1]
+
+
+def _l_bfgs(whitens: bool, problem: Problem, tol: float) -> Model:
+    """On Huber's loss, in coordinates that scale or whiten the columns, from least squares if so."""
+    X, y, delta, alpha = problem.X - problem.X.mean(axis=0), problem.y, problem.delta, problem.alpha
+    basis, start = np.diag(1 / np.sqrt(np.einsum("ij,ij->j", X, X) / len(y))), np.zeros(X.shape[1])
+    if whitens:
+        values, vectors = np.linalg.eigh(basis @ (X.T @ X) @ basis / len(y))
+        basis = basis @ vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12])
+        start = y @ X @ basis / len(y)
+    unit = y.std()
+
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        w = unit * basis @ point[:-1]
+        residual = X @ w + unit * point[-1] - y
+        slope = np.clip(residual, -delta, delta) / delta
+        value = (slope @ residual - delta / 2 * (slope @ slope)) / len(y) + alpha / 2 * w @ w
+        return value / unit, np.append((slope @ X / len(y) + alpha * w) @ basis, slope.mean())
+
+    options = {"gtol": tol, "ftol": 0, "maxiter": MANY, "maxfun": MANY, "maxcor": 30}
+    start = np.append(start, y.mean()) / unit
+    point = unit * minimize(evaluate, start, jac=True, method="L-BFGS-B", options=options).x
+    w = basis @ point[:-1]
+    return w, point[-1] - problem.X.mean(axis=0) @ w
+
+
 LADDER = [10 ** (-power / 2) for power in range(0, 17)]
 PEERS = {
     "LinearSVC": Peer(_linear_svc, LADDER, True),
@@ -146,6 +218,10 @@ PEERS = {
     "statsmodels": Peer(_statsmodels, (1.0, 1e-2, 1e-4, 1e-6)),
     "QuantileRegressor": Peer(partial(_highs, "highs-ipm")),
     "HiGHS, dual LP": Peer(_highs_dual),
+    "HiGHS, simplex": Peer(partial(_highs_constrained, "highs-ds")),
+    "HiGHS, interior": Peer(partial(_highs_constrained, "highs-ipm")),
+    "L-BFGS-B": Peer(partial(_l_bfgs, False), LADDER),
+    "L-BFGS-B, whitened": Peer(partial(_l_bfgs, True), LADDER),
 }
 
 
@@ -155,7 +231,8 @@ def trials(name: str, problem: Problem, optimum: float) -> Iterator[tuple[float,
     for tol in peer.tolerances:
         if (result := attempt(partial(peer.fit, problem, tol))) is None:
             return
-        yield tol, result[1], problem.objective(result[0], peer.penalises_intercept) / optimum - 1
+        excess = problem.objective(result[0], peer.penalises_intercept) / optimum - 1
+        yield tol, result[1], max(excess, problem.violation(result[0][0]))
 
 
 def tune(names: Sequence[str], problem: Problem) -> dict[str, Callable[[], Model]]:

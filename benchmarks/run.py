@@ -15,6 +15,7 @@ import features
 import headline
 import quantiles
 import scaling
+import terms
 from data import Library
 
 SECTIONS = {
@@ -30,6 +31,9 @@ SECTIONS = {
     "curves": headline.curves,
     "penalties": features.penalties,
     "strengths": features.strengths,
+    "constraints": terms.constraints,
+    "huber": terms.huber,
+    "factors": terms.factors,
     "threads": features.threads,
     "paths": features.paths,
     "streams": features.streams,

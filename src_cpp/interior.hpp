@@ -44,7 +44,8 @@ class InteriorPoint : NewtonMethod {
             if (greater(bound, complementarity_) <= target_gap()) return solved;
             if (complementarity_ <= stall_depth * target_gap() && error < infinity) return stalled;
             // On the way back inside the constraints, the objective rises.
-            const bool is_early = problem_.most_variance && complementarity_ > target_gap();
+            const bool is_early =
+                problem_.most_variance && complementarity_ > early_gap * problem_.objective;
             n_idle = bound < least_bound || error == infinity || is_early ? 0 : n_idle + 1;
             least_bound = lesser(least_bound, bound);
             if (n_idle > max_idle_steps) return stalled;

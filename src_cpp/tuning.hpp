@@ -21,10 +21,11 @@ constexpr double most_infeasibility = 1e-6;  // of the first dual residual, befo
 constexpr double indicator_depth = 300;      // the gap's fall over which the scalings are compared
 constexpr double active_growth = 3;          // an active piece's grows about as much as that
 constexpr double max_idle_steps = 10;        // the gap may rise for a few steps and recover
-constexpr double near_end = 1e-3;            // of an interval, where subtraction loses digits
-constexpr double trusted_predictor = 0.25;   // a shorter step gives a poor second-order term
-constexpr double least_margin = 5e-4;        // from the boundary, the customary 0.9995
-constexpr double most_margin = 0.1;          // after a poor predictor, to regain centrality
+constexpr double early_gap = 1e-6;  // of the objective: rounding cannot stall so large a one
+constexpr double near_end = 1e-3;   // of an interval, where subtraction loses digits
+constexpr double trusted_predictor = 0.25;  // a shorter step gives a poor second-order term
+constexpr double least_margin = 5e-4;       // from the boundary, the customary 0.9995
+constexpr double most_margin = 0.1;         // after a poor predictor, to regain centrality
 // A constraint's scaling beside the rows', by about which its violation falls in a step
 constexpr double first_contrast = 1e7;  // at the start, when no row is near its kink
 constexpr double least_contrast = 100;  // later, when more would drown the weakest directions

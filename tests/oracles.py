@@ -380,7 +380,7 @@ def random_constraints(case, rng):
     """Constraints and bounds that some weights of the usual sizes satisfy."""
     X, (low, high) = dense(case.X), case.limits()
     size = np.median(abs(X - np.median(X, axis=0)), axis=0) + 1e-3 * X.std(axis=0)
-    size, d = np.where(size > 0, size, 1.0), len(size)
+    size, d = np.where(size > 1e-12 * abs(X).max(axis=0), size, 1.0), len(size)
     spread = 1.0 if case.loss in HINGES else np.median(abs(case.y - np.median(case.y))) or 1.0
     point = np.clip(rng.normal(size=d) * spread / size * (rng.random() < 0.6), low, high)
     kinds = {

@@ -1,6 +1,5 @@
 """The parameters that say something of each weight: its bounds, factor and constraints."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from scipy.optimize import LinearConstraint
 from shuffleprox._data.columns import UsedColumns
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.constraints import ROUNDING, Constraints
-from shuffleprox._solver.feasible import nearest
 from shuffleprox._typing import Floats, Indices
 
 MAX_FACTOR = 1e30  # times the largest alpha, it can still be squared
@@ -64,10 +62,7 @@ class Terms(NamedTuple):
             return penalty
         (matrix, low, high), least = self.lines, penalty.least_model(columns.size)[:-1]
         constraints = Constraints.between(matrix[:, columns.where], low, high, least)
-        point = nearest(penalty._replace(constraints=constraints), least, np.ones(len(least)))
-        if not constraints.allows(point):
-            raise _infeasible()
-        return penalty._replace(constraints=replace(constraints, point=point))
+        return penalty._replace(constraints=constraints)
 
 
 _NONE = Terms(np.array(-np.inf), np.array(np.inf))
@@ -88,7 +83,7 @@ def refuse_constraints(estimator: Any, where: str, remedy: str) -> None:
         )
 
 
-def _infeasible() -> ValueError:
+def infeasible() -> ValueError:
     return ValueError(
         "The 'constraints' are infeasible: no weights satisfy them all, and any bounds, to within "
         "rounding. Look for limits that contradict each other, if only in their last digits."
@@ -174,7 +169,7 @@ def _with_lines(terms: Terms, lines: Lines) -> Terms:
     count = np.diff(matrix.indptr)
     is_empty = (count == 0) & ((low > 0) | (high < 0))
     if (is_empty | (low > high) | (low == np.inf) | (high == -np.inf)).any():
-        raise _infeasible()
+        raise infeasible()
     if len(single := np.flatnonzero(count == 1)):
         at = matrix.indptr[single]
         ends = np.sort([low[single], high[single]] / matrix.data[at], axis=0)
@@ -184,7 +179,7 @@ def _with_lines(terms: Terms, lines: Lines) -> Terms:
         np.minimum.at(most, matrix.indices[at], ends[1])
         is_crossed = least > most
         if (least - most > ROUNDING * abs(most))[is_crossed].any():
-            raise _infeasible()
+            raise infeasible()
         least[is_crossed] = most[is_crossed] = np.clip(least, *given)[is_crossed]
         terms = terms._replace(low=least, high=most)
     is_kept = (count > 1) & (np.isfinite(low) | np.isfinite(high))

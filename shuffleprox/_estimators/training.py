@@ -18,11 +18,12 @@ from shuffleprox._data.prepare import drop_empty_columns, prepare
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import make_settings
-from shuffleprox._estimators.terms import Terms, refuse_constraints
+from shuffleprox._estimators.terms import Terms, infeasible, refuse_constraints
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.cholesky import check_factor_size
 from shuffleprox._solver.design import Design
+from shuffleprox._solver.feasible import with_point
 from shuffleprox._solver.head_start import find_head_starts
 from shuffleprox._solver.neighbours import make_chains, solve_chain
 from shuffleprox._solver.progress import Progress
@@ -76,6 +77,11 @@ class Training:
         self.check_models(1)
         self.cancelled = cancelled or threading.Event()
         self._design: Design | None = None
+        if self.terms.constraints is not None:
+            (found,) = self.run([partial(with_point, self.terms, self.design(self.terms))])
+            if found is None:
+                raise infeasible()
+            self.terms = found
 
     def check_models(self, count: int) -> None:
         columns = self.layout.columns

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,10 @@ from shuffleprox import _core
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import Certificate, total_of
+from shuffleprox._solver.certificate import total_of
 from shuffleprox._solver.elimination import Lines
-from shuffleprox._solver.piecewise import Piecewise, make_piecewise
+from shuffleprox._solver.free_columns import repair_columns, with_free_repair
 from shuffleprox._solver.progress import Progress
-from shuffleprox._solver.repair import repair
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
 from shuffleprox._typing import Floats, Indices
@@ -115,45 +113,14 @@ class DualAscent(NamedTuple):
         model = model_out(sub, job.model)
         n_free = int(np.count_nonzero((pieces.low < pieces.dual) & (pieces.dual < pieces.high)))
         mass = float(np.abs(pieces.dual).sum()) / n_all
-        outcome = Outcome(
-            Status(status), model, sub.for_rows(pieces.dual), n_free=n_free, mass=mass
+        dual, multipliers = (
+            sub.for_rows(pieces.dual),
+            job.constraints and job.constraints.multipliers,
         )
-        return concluded(outcome, sub, job, _repair)
-
-
-def concluded(
-    outcome: Outcome,
-    sub: Subproblem,
-    job: AscentJob,
-    repair: Callable[[Subproblem, Certificate, Progress], Certificate],
-) -> Outcome:
-    """With the multipliers, and the means to repair the sums of the columns with no penalty."""
-    outcome = outcome._replace(multipliers=job.constraints and job.constraints.multipliers)
-    if not 0 < len(free := sub.coordinates.free) <= tuning.MOST_SWEPT_FREE:
-        return outcome
-    variance = sub.problem.design.columns.plain.variance
-    coordinates = replace(sub.coordinates, variance=variance, wild=None).only(free)
-    working = sub.working._replace(dual=outcome.dual)
-    sub = sub._replace(coordinates=coordinates, working=working, proximal_weight=0.0)
-    return outcome._replace(
-        repair=lambda trial, progress: repair(sub._replace(centre=trial), trial, progress)
-    )
-
-
-def hold_on_bounds(piecewise: Piecewise) -> Piecewise:
-    """In place, each bound that its weight is on takes the multiplier that the sums call for."""
-    if (kinks := piecewise.kinks) is not None:
-        sub, at = piecewise.subproblem, slice(piecewise.n_held, None)
-        pull = sub.centre.evidence.dual_sum[:-1]
-        if (constraints := sub.problem.penalty.constraints) is not None:
-            pull = pull + sub.centre.multipliers @ constraints.matrix
-        dual = np.clip(-pull[kinks.column], kinks.low, kinks.high)
-        piecewise.dual[at] = dual * (piecewise.offset[at] == 0)
-    return piecewise
-
-
-def _repair(sub: Subproblem, trial: Certificate, progress: Progress) -> Certificate:
-    return repair(hold_on_bounds(make_piecewise(sub)), sub.working.dual, trial, progress)
+        outcome = Outcome(
+            Status(status), model, dual, n_free=n_free, mass=mass, multipliers=multipliers
+        )
+        return with_free_repair(outcome, sub, repair_columns)
 
 
 def model_out(sub: Subproblem, model: Floats) -> Floats:

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 ROUNDOFF = 2.0**-53
 # Columns count as collinear where they cancel to within this share of their entries.
 COLLINEAR = 8 * ROUNDOFF
+# A constraint counts as blind to them where it cancels to within this share of its entries, which
+# are often differences of means.
+COLLINEAR_LINES = 2.0**-33
 HIGH, LOW, MAGNITUDE, DRIFT = range(_core.N_SUM_LINES)
 
 
@@ -308,9 +311,9 @@ def _balanced_flows(
 def collinear_error(problem: Problem, evidence: Evidence) -> Floats:
     """What the dual sum can change by, if a column's entries change by COLLINEAR of their size."""
     terms = _term_sizes(problem, evidence)
-    if problem.task.loss.one_sided:  # a huge cell may have no dual value, and so no say
-        return COLLINEAR * terms
-    return COLLINEAR * np.maximum(terms, math.sqrt(problem.n_rows) * problem.design.columns.size)
+    if not problem.task.loss.one_sided:  # or a huge cell may have no dual value, and so no say
+        terms = np.maximum(terms, math.sqrt(problem.n_rows) * problem.design.columns.size)
+    return COLLINEAR * terms + COLLINEAR_LINES * evidence.pulls
 
 
 def _term_sizes(problem: Problem, evidence: Evidence) -> Floats:

@@ -24,7 +24,7 @@ class Constraints:
     matrix: Any
     limit: Floats
     is_equality: Array
-    point: Floats  # weights near 0 that satisfy them, and any bounds
+    point: Floats  # weights near 0 that satisfy any bounds and, after `with_point`, these
 
     @cached_property
     def rows(self) -> Rows:
@@ -63,6 +63,11 @@ class Constraints:
         sizes += ROUNDING * abs(models).max(axis=1, keepdims=True)  # or 0 alone would do for 0
         shape = (-1, *weights.shape[1:])
         return (values - self.limit).T.reshape(shape), (sizes + abs(self.limit)).T.reshape(shape)
+
+    def clear_excess(self, weights: Floats) -> Floats:
+        """With 0 for a line that is off only by rounding, as mending it could break a finer one."""
+        excess, sizes = self.excess(weights)
+        return excess * (abs(excess) > ROUNDING * sizes)
 
     def violation(self, excess: Floats) -> Floats:
         return np.where(self.is_equality, abs(excess.T), excess.T).T

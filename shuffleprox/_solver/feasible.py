@@ -1,6 +1,7 @@
 """Moves weights a short way, so that they satisfy the constraints to within rounding."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty
 from shuffleprox._solver import tuning
 from shuffleprox._solver.cholesky import invert
-from shuffleprox._solver.constraints import ROUNDING, Constraints
+from shuffleprox._solver.constraints import Constraints
+from shuffleprox._solver.design import Design
 from shuffleprox._solver.elimination import Lines
 from shuffleprox._solver.goal import Target
 from shuffleprox._solver.interior import InteriorJob
@@ -21,6 +23,21 @@ from shuffleprox._solver.systems import ColumnSystem
 from shuffleprox._typing import Array, Floats
 
 
+def with_point(penalty: Penalty, design: Design) -> Penalty | None:
+    """With weights near 0 that its constraints allow, or None if there are none."""
+    assert penalty.constraints is not None
+    point = _nearest(penalty, penalty.constraints.point, _mobility(design.columns.plain.variance))
+    if not penalty.constraints.allows(point):
+        return None
+    return penalty._replace(constraints=replace(penalty.constraints, point=point))
+
+
+def _mobility(variance: Floats) -> Floats:
+    """A constant column's weight is the cheapest to move."""
+    varies = variance > tuning.LEAST_VARIANCE
+    return 1 / np.where(varies, variance, variance[varies].min(initial=1.0))
+
+
 def make_feasible(problem: Problem, model: Floats) -> None:
     """In place. Weights that are exactly 0 or on a bound stay there, if the others can make up."""
     penalty, frame = problem.penalty, problem.design.columns.plain
@@ -28,21 +45,20 @@ def make_feasible(problem: Problem, model: Floats) -> None:
         return
     if penalty.constraints.allows(model[:-1]):
         return
-    variance = frame.variance + (problem.unit * penalty.l2s + penalty.l1s**2)
-    mobility = 1 / np.where(variance > tuning.LEAST_VARIANCE, variance, 1.0)
+    mobility = _mobility(frame.variance + (problem.unit * penalty.l2s + penalty.l1s**2))
     for line in np.atleast_2d(model.T):
         weights = line[:-1].copy()
         is_still = (weights == 0) & (penalty.l1s > 0)
         if penalty.low is not None:
             is_still |= (weights == penalty.low) | (weights == penalty.high)
-        line[:-1] = nearest(penalty, weights, mobility, is_still)
+        line[:-1] = _nearest(penalty, weights, mobility, is_still)
         if frame.shift is not None:
             line[-1] -= frame.shift @ (line[:-1] - weights)
     if model.ndim == 2:
         model[-1] -= model[-1].mean()
 
 
-def nearest(
+def _nearest(
     penalty: Penalty, weights: Floats, mobility: Floats, is_still: Array | bool = False
 ) -> Floats:
     """Allowed weights nearby, if there are any. A move costs its square over its mobility."""
@@ -85,8 +101,8 @@ def _hold_broken(
     """Make an equality of each line that breaks. That fails if they contradict each other."""
     is_held, before = constraints.is_equality.copy(), math.inf
     for _ in range(tuning.MAX_HOLDS):
-        excess, sizes = constraints.excess(weights)
-        if (constraints.violation(excess) <= ROUNDING * sizes).all():
+        excess = constraints.clear_excess(weights)
+        if not (constraints.violation(excess) > 0).any():
             return weights
         if abs(excess[is_held]).max(initial=0.0) > before / 2:
             break
@@ -133,7 +149,7 @@ def _project(
 ) -> Floats:
     """By interior points, with a steep square in place of each wall. Lines may then repeat or
     contradict each other, and each call gains about ten digits."""
-    excess, norm = constraints.excess(weights)[0], constraints.rows.squared_norms(mobility)
+    excess, norm = constraints.clear_excess(weights), constraints.rows.squared_norms(mobility)
     scale = float((constraints.violation(excess) / np.sqrt(norm)).max())
     farthest = tuning.FARTHEST_WALL * scale
     near = np.flatnonzero(constraints.is_equality | (excess > -farthest * np.sqrt(norm)))

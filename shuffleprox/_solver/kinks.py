@@ -75,13 +75,13 @@ def find_walls(sub: Subproblem, constraints: Constraints) -> Walls:
         least = np.minimum.reduceat(values, start[:-1])
         return least, np.minimum(values.max(), spread * least)
 
-    entry = np.maximum(abs(value), tuning.LEAST_ENTRY)
+    entry = np.maximum(abs(value), tuning.LEAST_SIZE * (size + penalty.l1s + np.sqrt(penalty.l2s)))
     pull = slope * size + penalty.l1s + np.sqrt(2 * sub.centre.objective * penalty.l2s)
     least_pull, most_pull = extremes(problem.n_rows * pull / entry, tuning.MOST_LEVERAGE)
     variance = (size**2 + problem.unit * penalty.l2s + penalty.l1s**2) / entry**2
     wall = tuning.LINE_WALL * most_pull
     return Walls(
-        constraints.excess(sub.centre.model[:-1])[0],
+        constraints.clear_excess(sub.centre.model[:-1]),
         -wall * constraints.is_equality,
         wall,
         1 / np.add.reduceat(entry / size, start[:-1]),

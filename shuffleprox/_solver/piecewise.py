@@ -126,7 +126,7 @@ class Piecewise(NamedTuple):
         """What the penalty asks of the dual values of rows that are few enough to fit exactly."""
         problem, penalty = self.subproblem.problem, self.subproblem.coordinates.penalty
         is_tall = problem.design.data.n_weighted > tuning.INTERPOLATED_ROWS * problem.n_columns
-        if is_tall or penalty.l1 + penalty.l2 == 0 or penalty.constraints is not None:
+        if is_tall or penalty.l1 + penalty.l2 == 0:
             return np.inf
         size = float(self.scale()[:-1].max(initial=tuning.LEAST_SIZE))
         slope = float(np.max(penalty.l1s + penalty.l2s * problem.unit / size)) or np.inf
@@ -167,11 +167,10 @@ class Piecewise(NamedTuple):
         side = np.where(self.low == 0, -1.0, self.high == 0)
         residual = self.offset + self.apply(move)
         residual[: self.n_own] -= thresholds
-        is_clear = side * residual > tuning.FARTHEST_ACTIVE * self.spans()
-        is_clear &= ~is_active
-        if self.walls is not None:
-            at = slice(self.n_own, self.n_held)
-            is_clear[at] |= abs(self.dual[at]) < tuning.FAINT_MULTIPLIER * self.walls.least_pull
+        spans = self.spans()
+        is_clear = (side * residual > tuning.FARTHEST_ACTIVE * spans) & ~is_active
+        faint = tuning.FAINT_MULTIPLIER * sub.problem.n_rows * sub.problem.unit
+        is_clear[self.n_own :] |= (abs(self.dual) * spans < faint)[self.n_own :]
         self.dual[first : self.n_held] *= ~is_clear[first : self.n_held]
 
     def outcome(self, status: Status, move: Floats, on_kink: Array | None = None) -> Outcome:

@@ -47,7 +47,9 @@ def find_room(piecewise: Piecewise) -> tuple[Floats, Floats, Floats]:
     room[:count] = np.minimum(room[:count], piecewise.dual_room())
     if not sub.problem.task.loss.one_sided and (softness := sub.softness_of_pieces()) is not None:
         room[:count] = np.minimum(room[:count], unit / softness)
-    room[count:held] = np.abs(dual[count:held])
+    if piecewise.walls is not None:  # an equality's multiplier can take either sign
+        either = (low[count:held] < 0) * piecewise.walls.least_pull / sub.problem.n_rows
+        room[count:held] = np.abs(dual[count:held]) + either * (dual[count:held] != 0)
     room[count:] *= unit / piecewise.spans()[count:]
     if (kinks := piecewise.kinks) is not None and (leeway := sub.coordinates.leeway) is not None:
         room[held:][(kinks.low * kinks.high < 0) & (leeway.reach[kinks.column] >= 0)] = 0.0

@@ -153,7 +153,6 @@ SAFE_GRANULES = 2  # beyond the margin, so that rounding the model leaves a row 
 # Linear constraints
 LINE_WALL = 1e3  # times what one column can pull, as a chain of lines adds up many
 MOST_LEVERAGE = 1e8  # between columns; a higher wall's rounding errors would hide the objective
-LEAST_ENTRY = 1e-30  # of a line's largest, so that its reciprocal can be squared
 SMALL_MATRIX = 2**16  # entries, on which sparse products cost more than dense ones
 MAX_HOLDS = 10  # each gains twelve digits, or holds more lines
 MOST_HELD = 1024  # lines, beyond which sparse interior points are the quicker
@@ -258,6 +257,7 @@ CLASS_STEP_COST = 1e4  # and what each class adds to that
 CLASS_COST = 1e5  # the same, if each class has a factorisation of its own
 JOINT_SWITCH_FACTOR = 3.6  # as SWITCH_FACTOR, with about twice the steps
 COMMON_RIDGE = 1e-19  # keeps what rounding adds to all the classes' scores under a thousand units
+FREE_COMMON_RIDGE = 1e-12  # the same, where only a distant bound or constraint holds the weights
 MOST_QR = 2**31  # lines times columns squared, which take about a fifth of a second
 MOST_TAKEN = 0.9  # of a flow by one repair, which must leave it positive
 # Its dual ascent
@@ -294,6 +294,7 @@ MAX_REPAIRS = 8  # each gains several digits, or none
 END_ROOM = 1e-9  # a value at an end of its interval moves only if no other can
 EFFECT_END_ROOM = 1e-4  # many levels have no other, and the system's ridge must not outweigh it
 ERROR_MARGIN = 16  # times a sum's error bound, to stay inside the L1 term's slopes
+FREE_RIDGE = 1e-14  # of one row's room, is above the rounding errors of a joint system
 COLLINEAR_GIVE = 1e-13  # lets collinear columns take up only what no row can
 FAINT_MULTIPLIER = 1e-12  # of the most that rows can pull, is what the barrier leaves on a bound
 

@@ -11,9 +11,10 @@ from shuffleprox._data.moments import measure
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver import tuning
-from shuffleprox._solver.ascent import AscentJob, DualAscent, concluded, find_stretch, model_out
+from shuffleprox._solver.ascent import AscentJob, DualAscent, find_stretch, model_out
 from shuffleprox._solver.cholesky import invert
 from shuffleprox._solver.frame import Frame
+from shuffleprox._solver.free_columns import with_free_repair
 from shuffleprox._solver.joint.flows import Flows
 from shuffleprox._solver.joint.interior import repair_columns
 from shuffleprox._solver.joint.models import centred, find_terms
@@ -56,8 +57,9 @@ def ascend(method: DualAscent, sub: Subproblem, progress: Progress) -> tuple[Out
     has_room = totals < (1 - tuning.END_ROOM) * weight
     n_free = len(flows.mass) - int(np.count_nonzero(~has_room))
     mass = float(totals.sum()) / n_all / n_classes
-    outcome = Outcome(status, model, flows, n_free=n_free, mass=mass)
-    return concluded(outcome, sub, job, repair_columns), reached
+    multipliers = job.constraints and job.constraints.multipliers
+    outcome = Outcome(status, model, flows, n_free=n_free, mass=mass, multipliers=multipliers)
+    return with_free_repair(outcome, sub, repair_columns), reached
 
 
 def sweep(

@@ -7,9 +7,9 @@ import numpy as np
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
-from shuffleprox._solver.ascent import hold_on_bounds
 from shuffleprox._solver.certificate import Certificate
 from shuffleprox._solver.elimination import Lines
+from shuffleprox._solver.free_columns import hold_on_bounds, with_free_repair
 from shuffleprox._solver.interior import InteriorPoint, guess_residuals, make_job
 from shuffleprox._solver.joint.members import Members, choose_members, of_class
 from shuffleprox._solver.joint.repair import repair
@@ -68,7 +68,7 @@ def solve(method: InteriorPoint, sub: Subproblem, shape: Shape, progress: Progre
     multipliers = [each.multipliers for each in outcomes if each.multipliers is not None]
     dual = np.concatenate([outcome.dual for outcome in outcomes])
     is_screened = any(part.subproblem.coordinates is not sub.coordinates for part in parts)
-    return Outcome(
+    outcome = Outcome(
         status,
         model,
         members.flows(n_rows, dual),
@@ -78,6 +78,8 @@ def solve(method: InteriorPoint, sub: Subproblem, shape: Shape, progress: Progre
         lacks_classes=not members.is_complete,
         multipliers=np.column_stack(multipliers) if multipliers else None,
     )
+    # A system with a line for each row cannot reach the last bits that free columns need.
+    return with_free_repair(outcome, sub, repair_columns) if by_rows else outcome
 
 
 def repair_columns(sub: Subproblem, trial: Certificate, progress: Progress) -> Certificate:

@@ -78,6 +78,14 @@ def repair(
     best, absorbed, ridge = trial, np.zeros(system.size), np.concatenate(ridges)
     give, given = np.concatenate(list(map(find_give, parts, rooms))), np.zeros(system.size)
     most, ridge = np.concatenate([most_given(part, evidence) for part in parts]), ridge + give
+    if len(
+        parts[0].subproblem.coordinates.free
+    ):  # the flows may span only some of their directions
+        ridge += (
+            tuning.FREE_RIDGE
+            * room[: len(dual)].max()
+            * np.concatenate([part.scale() for part in parts]) ** 2
+        )
     diagonal = np.concatenate(diagonals) + ridge
     (sent, spent), has_new_room = np.zeros((2, len(dual))), True
     for _ in range(tuning.MAX_REPAIRS):

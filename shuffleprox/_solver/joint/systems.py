@@ -131,6 +131,8 @@ class WeightSystem(JointSystem):
         self.is_centred = sub.problem.penalty.is_smooth
         # A large shared move would cost the scores their digits.
         self.common_ridge = tuning.COMMON_RIDGE * (not self.is_centred) * self.parts[0].damping
+        free = self.parts[0].subproblem.coordinates.flat(sub.problem.task.loss)
+        self.common_ridge[free] = tuning.FREE_COMMON_RIDGE * self.parts[0].damping[free]
         # Each member pairs with those that follow it in its row.
         order, n_classes = np.argsort(self.row, kind="stable"), len(self.parts)
         n_later = np.cumsum(np.bincount(self.row))[self.row[order]] - np.arange(len(order)) - 1
