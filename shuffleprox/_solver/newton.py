@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from shuffleprox._solver import tuning
-from shuffleprox._solver.piecewise import Piecewise
+from shuffleprox._solver.piecewise import Piecewise, make_piecewise
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.repair import repair
-from shuffleprox._solver.subproblem import Outcome, Status
+from shuffleprox._solver.shape import Shape
+from shuffleprox._solver.subproblem import Outcome, Status, Subproblem
 from shuffleprox._typing import Array, Floats
 
 Kernel = Callable[..., tuple[int, int]]
@@ -53,6 +55,20 @@ def conclude(
     if outcome.model is piecewise.subproblem.centre.model:  # as the method broke down
         return outcome
     return outcome._replace(repair=partial(repair, piecewise, outcome.dual))
+
+
+class Proof(NamedTuple):
+    """The method for a model that lacks only the repair of its dual values."""
+
+    def supports(self, shape: Shape) -> bool:
+        return shape.is_curved and shape.is_smooth and not shape.is_classifier
+
+    def cost(self, shape: Shape, n_rows: float) -> float:
+        return shape.factor_cost(n_rows)
+
+    def solve(self, sub: Subproblem, progress: Progress) -> Outcome:
+        piecewise = make_piecewise(sub)
+        return conclude(piecewise, Status.SOLVED, np.zeros(len(piecewise.gradient)))
 
 
 def smoothed_kinks(piecewise: Piecewise) -> tuple[Floats, Floats]:

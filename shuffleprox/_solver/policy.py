@@ -6,6 +6,7 @@ from shuffleprox._solver import tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.multipliers import Multipliers
+from shuffleprox._solver.newton import Proof
 from shuffleprox._solver.plans import (
     Plan,
     Report,
@@ -49,11 +50,18 @@ def near_plan(first: Plan, shape: Shape, n_crossing: float) -> Plan:
     return band if plan_cost(band, shape) <= cost else first
 
 
+def closing_plan(first: Plan) -> Plan:
+    """In place of the first plan, if the model lacks only its proof."""
+    size = tuning.CLOSING_EFFORT * few_rows(first.dimension)
+    return Plan(Proof(), size, first.dimension, is_sampled=True, pins=False)
+
+
 def is_finished(plan: Plan, report: Report, shape: Shape) -> bool:
     is_stuck = report.gap > plan.least_gap / 2 and not isinstance(plan.method, DualAscent)
     is_inexact = (report.n_missed or plan.proximal_weight) and not shape.is_joint
     if shape.is_curved and report.n_drawn < shape.n_rows:
         is_inexact = report.gap > tuning.SHARP_TOLERANCE * report.objective and not is_stuck
+        is_inexact &= not isinstance(plan.method, Proof)
     if not plan.can_finish(shape) or (shape.is_exact and is_inexact):
         return False
     return report.is_met or (report.is_excused and is_stuck)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from shuffleprox._orders import derive_seed
-from shuffleprox._solver import tuning
+from shuffleprox._solver import quasi_newton, tuning
 from shuffleprox._solver.ascent import DualAscent
 from shuffleprox._solver.certificate import (
     ROUNDOFF,
@@ -20,7 +20,7 @@ from shuffleprox._solver.feasible import make_feasible
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.interior import InteriorPoint
 from shuffleprox._solver.plans import Plan, Report
-from shuffleprox._solver.policy import first_plan, near_plan
+from shuffleprox._solver.policy import closing_plan, first_plan, near_plan
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.settling import on_support, settle_coordinates, with_twins_apart
@@ -82,7 +82,11 @@ class Rounds:
             model = least_squares_if_better(problem, self.coordinates, model)
         model = self.coordinates.admit(model).copy()
         make_feasible(problem, model)
-        scan = Scan(model, math.inf, not (is_warm or from_zero))
+        is_close = False
+        if quasi_newton.suits(self.shape):
+            columns = self.coordinates.columns
+            model, is_close = quasi_newton.approach(problem, columns, model, goal, self.progress)
+        scan = Scan(model, math.inf, is_close or not (is_warm or from_zero))
         result = self._scan(scan)[0]
         if not result.objective < (1.0 if self.shape.is_joint else tuning.BAD_START * unit):
             constant = problem.least_model(problem.scale.centre)
@@ -96,6 +100,7 @@ class Rounds:
         if is_near:
             n_crossing = self.neighbour.count_crossings(problem, result.evidence.dual_sum)
             plan = near_plan(plan, self.shape, n_crossing)
+        plan = closing_plan(plan) if is_close and result.model is model else plan
         is_done = goal.is_met(result) and (is_ahead or not result.model[:-1].any())
         return result, None if is_done else plan
 

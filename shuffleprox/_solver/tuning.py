@@ -120,6 +120,16 @@ DENSITY_SHARE = 0.1  # of the rows lie within the width of that measure
 LEAST_DENSITY = 1e-3  # of the mean, along a direction that the sample misses
 PER_CROSSING = 8  # rows are drawn for each that should change sides, so that none is missed
 
+# Quasi-Newton steps
+QUASI_NEWTON_ROWS = 50  # a column; with fewer, Newton's own steps cost little more than a pass
+MAX_QUASI_NEWTON_STEPS = 30  # by then sampled rounds would have finished
+MAX_FAILED_STEPS = 4  # more show that the curve is too narrow to act as one
+QUASI_NEWTON_FACTOR = 1e-2  # of the goal, as a repair on few rows costs more than a step would gain
+EXACT_GAIN = 1e-15  # of the objective, leaves the weights about seven digits
+STALE_GAIN = 0.05  # of the objective: after such a step, other rows lie on the curve
+LEAST_CURVED_SHARE = 0.15  # of the rows: with fewer, drawing them is the quicker
+CLOSING_EFFORT = 2  # as only some of a sample's dual values have room for a repair
+
 # The method of multipliers
 CURVED_GRAMS = 3  # over its rows, as most of those with a curved loss are active
 MAX_SPARSE_MULTIPLIER_COLUMNS = 2048  # it keeps three dense matrices
