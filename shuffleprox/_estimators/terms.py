@@ -85,8 +85,9 @@ def refuse_constraints(estimator: Any, where: str, remedy: str) -> None:
 
 def infeasible() -> ValueError:
     return ValueError(
-        "The 'constraints' are infeasible: no weights satisfy them all, and any bounds, to within "
-        "rounding. Look for limits that contradict each other, if only in their last digits."
+        "The 'constraints' are infeasible: no weights were found that satisfy them all, and any "
+        "bounds, to within rounding. Look for limits that contradict each other, if only in their "
+        "last digits, and for entries that are over 1e15 times others."
     )
 
 

@@ -64,17 +64,21 @@ def _nearest(
     """Allowed weights nearby, if there are any. A move costs its square over its mobility."""
     constraints = penalty.constraints
     assert constraints is not None
-    if (
-        held := _hold_broken(penalty, constraints, weights, np.where(is_still, 0, mobility))
-    ) is not None:
+    held = _hold_broken(penalty, constraints, weights, np.where(is_still, 0, mobility))
+    if held is not None:
         return held
     # Very uneven mobilities can make two lines seem parallel, so the lines' own take over.
-    own = _own_mobility(constraints)
+    own, least, n_idle = _own_mobility(constraints), np.full(2, np.inf), 0
     for share, stiffness in tuning.PROJECTIONS:
         mixed = mobility ** (1 - share) * own**share
         weights = _project(penalty, constraints, weights, mixed, stiffness)
-        if constraints.allows(weights):
+        excess, sizes = constraints.excess(weights)
+        violation = constraints.violation(excess)
+        worst = np.array([violation.max(), (violation / (sizes + tuning.LEAST_VARIANCE)).max()])
+        n_idle = 0 if (worst < least / 2).any() else n_idle + 1
+        if constraints.allows(weights) or n_idle >= tuning.MAX_IDLE_PROJECTIONS:
             break
+        least = np.minimum(least, worst)
     return weights
 
 

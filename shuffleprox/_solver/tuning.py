@@ -163,12 +163,14 @@ SAFE_GRANULES = 2  # beyond the margin, so that rounding the model leaves a row 
 # Linear constraints
 LINE_WALL = 1e3  # times what one column can pull, as a chain of lines adds up many
 MOST_LEVERAGE = 1e8  # between columns; a higher wall's rounding errors would hide the objective
+LEAST_DAMPING = 1e-16  # of the usual proximal weight, which is then below rounding
 SMALL_MATRIX = 2**16  # entries, on which sparse products cost more than dense ones
 MAX_HOLDS = 10  # each gains twelve digits, or holds more lines
 MOST_HELD = 1024  # lines, beyond which sparse interior points are the quicker
-# For each projection in turn, the share of the lines' own mobility and the stiffness of the squares.
+# For each projection in turn, the share of the lines' own mobility and the squares' stiffness.
 # The first leaves its systems six digits, and two usually do. Narrow wedges need the stiffer ones.
-PROJECTIONS = ((0.0, 1e10),) * 3 + ((1.0, 1e10),) * 2 + ((1.0, 1e13), (1.0, 1e10)) * 3
+PROJECTIONS = ((0.0, 1e10),) * 3 + ((1.0, 1e10),) * 2 + ((1.0, 1e13), (1.0, 1e10)) * 30
+MAX_IDLE_PROJECTIONS = 8  # in a row that halve no violation, show that the lines contradict
 PROJECTION_WALL = 1e3  # times the stiffness, is beyond the slopes of those squares
 BALANCING_SWEEPS = 5  # bring the lines' own mobility within a small factor
 PROJECTION_ERROR = 1e-9  # of a move, is what that stiffness leaves undone
