@@ -184,7 +184,7 @@ def _highs_constrained(method: str, problem: Problem, tol: float) -> Model:
 
 
 def _l_bfgs(whitens: bool, problem: Problem, tol: float) -> Model:
-    """On Huber's loss, in coordinates that scale or whiten the columns, from least squares if so."""
+    """On Huber's loss, with scaled columns, or with whitened ones and a least-squares start."""
     X, y, delta, alpha = problem.X - problem.X.mean(axis=0), problem.y, problem.delta, problem.alpha
     basis, start = np.diag(1 / np.sqrt(np.einsum("ij,ij->j", X, X) / len(y))), np.zeros(X.shape[1])
     if whitens:

@@ -5,6 +5,7 @@ from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver.ascent import AscentJob
 from shuffleprox._solver.elimination import Holders, Lines
+from shuffleprox._solver.feasible import Projection
 from shuffleprox._solver.goal import Target
 from shuffleprox._solver.interior import InteriorJob
 from shuffleprox._solver.joint.flows import Flows
@@ -130,7 +131,7 @@ def multipliers(
     poll: Callable[[], None],
 ) -> tuple[int, int]: ...
 def interior(
-    problem: Piecewise,
+    problem: Piecewise | Projection,
     target: Target,
     job: InteriorJob,
     move: Floats,

@@ -49,10 +49,9 @@ class DualAscent(NamedTuple):
     boost: float = 1.0  # of the proximal weight, which the policy adapts
 
     def supports(self, shape: Shape) -> bool:
-        """Without a penalty the dual values must be exactly feasible, which only a repair makes them."""
-        is_held = shape.is_penalised and shape.n_free <= min(
-            shape.n_columns / 2, tuning.MOST_SWEPT_FREE
-        )
+        """A column without a penalty needs a dual sum of exactly 0, which takes a repair."""
+        most_free = min(shape.n_columns / 2, tuning.MOST_SWEPT_FREE)
+        is_held = shape.is_penalised and shape.n_free <= most_free
         return shape.is_joint or (is_held and shape.is_plain and not shape.is_exact)
 
     def cost(self, shape: Shape, n_rows: float) -> float:
@@ -113,13 +112,11 @@ class DualAscent(NamedTuple):
         model = model_out(sub, job.model)
         n_free = int(np.count_nonzero((pieces.low < pieces.dual) & (pieces.dual < pieces.high)))
         mass = float(np.abs(pieces.dual).sum()) / n_all
-        dual, multipliers = (
-            sub.for_rows(pieces.dual),
-            job.constraints and job.constraints.multipliers,
-        )
         outcome = Outcome(
-            Status(status), model, dual, n_free=n_free, mass=mass, multipliers=multipliers
+            Status(status), model, sub.for_rows(pieces.dual), n_free=n_free, mass=mass
         )
+        if job.constraints is not None:
+            outcome = outcome._replace(multipliers=job.constraints.multipliers)
         return with_free_repair(outcome, sub, repair_columns)
 
 

@@ -324,11 +324,8 @@ def _term_sizes(problem: Problem, evidence: Evidence) -> Floats:
 
 def _confine(problem: Problem, model: Floats, evidence: Evidence, leeway: Leeway) -> Penalty:
     """Step 4 for a classifier: the penalty, with bounds that any rival obeys."""
-    penalty, is_free, weights = (
-        problem.penalty,
-        leeway.reach >= 0,
-        model[:-1].reshape(len(model) - 1, -1),
-    )
+    penalty, is_free = problem.penalty, leeway.reach >= 0
+    weights = model[:-1].reshape(len(model) - 1, -1)
     low, high = leeway.bounds or np.full((2, len(weights)), [[-np.inf], [np.inf]])
     if is_free.any() and not evidence.depth:
         # Larger terms would have rounding errors of more than the margin.
@@ -388,10 +385,8 @@ def certify(
     if leeway is not None and loss.one_sided:
         penalty = _confine(problem, model, evidence, leeway)
         if leeway.is_collinear is not None and not evidence.depth:
-            forgiven = (collinear_error(problem, evidence) * leeway.is_collinear).repeat(
-                loss.n_outputs
-            )
-            v = v[: len(size)]
+            forgiven = collinear_error(problem, evidence) * leeway.is_collinear
+            forgiven, v = forgiven.repeat(loss.n_outputs), v[: len(size)]
             taken = np.clip(v, -forgiven, forgiven)
             v, size = v - taken, np.maximum(size - (forgiven - np.abs(taken)), 0.0)
     elif leeway is not None:

@@ -62,10 +62,8 @@ class Coordinates:
     @cached_property
     def is_loose(self) -> Array:
         """For each column, whether it is free, and no bound or constraint holds it either."""
-        penalty, is_loose = (
-            self.penalty,
-            np.asarray(self.leeway is not None and self.leeway.reach >= 0),
-        )
+        penalty = self.penalty
+        is_loose = np.asarray(self.leeway is not None and self.leeway.reach >= 0)
         if is_loose.ndim and penalty.low is not None:
             is_loose &= (penalty.low == -np.inf) & (penalty.high == np.inf)
         if is_loose.ndim and penalty.constraints is not None:
@@ -152,11 +150,11 @@ class Coordinates:
         changes[..., -1] = moves[..., -1]
         if self.combinations is not None:
             changes += moves[..., len(self.columns) : -1] @ anchored(self.combinations, self.shift)
-        return changes - self.part_along(self.null, changes)
+        return changes if self.null is None else changes - self.part_along(self.null, changes)
 
-    def part_along(self, null: Floats | None, changes: Floats) -> Floats | float:
+    def part_along(self, null: Floats | None, changes: Floats) -> Floats:
         if null is None or self.norm is None:
-            return 0.0
+            return 0 * changes
         return (changes[..., :-1] * self.norm) @ null[:, :-1].T @ null
 
     def moved(self, model: Floats, change: Floats, weights: Floats | None = None) -> Floats:

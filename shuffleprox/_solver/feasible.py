@@ -126,7 +126,7 @@ def _hold_broken(
     return None
 
 
-class _Projection(NamedTuple):
+class Projection(NamedTuple):
     """The fields of a Piecewise that the kernel reads."""
 
     rows: Rows
@@ -172,7 +172,7 @@ def _project(
     wall = tuning.PROJECTION_WALL * stiffness / root
     softness, curvature = norm / stiffness, np.append(1 / mobility, 1.0)
     broken = np.where(is_equality, offset, np.maximum(offset, 0.0))
-    projection = _Projection(
+    projection = Projection(
         rows := constraints.rows.take(near),
         len(near),
         lines,

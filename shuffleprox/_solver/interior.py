@@ -79,10 +79,8 @@ class InteriorPoint(NamedTuple):
             return conclude(piecewise, status, move)
         piecewise.release(move, job.is_active)
         # Curvature leaves the model as precise as the gap, and only one optimum.
-        is_flat, may_tie = (
-            False,
-            sub.goal.is_canonical and not piecewise.curvature[: max(len(move) - 1, 1)].all(),
-        )
+        is_flat, is_curved = False, piecewise.curvature[: max(len(move) - 1, 1)].all()
+        may_tie = sub.goal.is_canonical and not is_curved
         if may_tie and sub.coordinates.is_absorbed:
             if piecewise.softness is None:
                 move = least_on_face(

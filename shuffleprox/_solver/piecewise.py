@@ -85,7 +85,7 @@ class Piecewise(NamedTuple):
         assert self.lines is not None
         n_walls = self.n_held - self.n_own
         columns = self.lines.column[self.lines.start[n_walls] :]
-        return np.bincount(columns, scaling[n_walls:], len(self.gradient))
+        return np.bincount(columns, scaling[n_walls:], len(self.gradient)).astype(float)
 
     def beyond_curve(self, move: Floats) -> Floats:
         """Each piece's residual, less what its curve explains at its dual value."""

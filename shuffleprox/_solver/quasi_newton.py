@@ -62,7 +62,7 @@ class _Objective:
         hessian = np.diag(self.l2)
         add_gram(sample.rows.shifted(self.shift), weights, hessian)
         inverse = invert(hessian[np.ix_(self.live, self.live)])
-        return inverse and inverse(np.eye(len(self.live)))
+        return None if inverse is None else inverse(np.eye(len(self.live)))
 
 
 def approach(
@@ -78,7 +78,7 @@ def approach(
     progress.spend(1)
     for _ in range(n_steps):
         move = -inverse @ gradient
-        gain, least = -(move @ gradient) / 2, tol * goal.scale(value)
+        gain, least = -float(move @ gradient) / 2, tol * goal.scale(value)
         if not least < gain < math.inf:
             return model, 0 <= gain <= least
         move *= length

@@ -60,11 +60,8 @@ def settle_coordinates(problem: Problem, most_l1_ridge: float = math.inf) -> Coo
 
 def _with_leeway(problem: Problem, coordinates: Coordinates) -> Coordinates:
     """With what is known, before any basis, of the columns that the penalty does not hold."""
-    columns, penalty, is_classifier = (
-        problem.design.columns,
-        problem.penalty,
-        problem.task.loss.one_sided,
-    )
+    columns, penalty = problem.design.columns, problem.penalty
+    is_classifier = problem.task.loss.one_sided
     if is_classifier and penalty.factor is None:
         return coordinates
     is_free = _is_below_rounding(problem, columns.size)
@@ -82,11 +79,8 @@ def _with_leeway(problem: Problem, coordinates: Coordinates) -> Coordinates:
 
 def _with_constants(problem: Problem, coordinates: Coordinates, reach: Floats) -> Coordinates:
     """A constant column follows the intercept, unless a constraint needs its weight."""
-    columns, leeway, constraints = (
-        problem.design.columns,
-        coordinates.leeway,
-        problem.penalty.constraints,
-    )
+    columns, leeway = problem.design.columns, coordinates.leeway
+    constraints = problem.penalty.constraints
     assert leeway is not None
     is_constant = ~columns.varies & (reach >= 0)
     # One too small to square may or may not be 0.
@@ -122,7 +116,7 @@ def _with_factors(
     result = replace(result, basis=basis if is_all else None)
     if leeway is None:
         return result
-    is_collinear = basis.null[:, :-1].any(axis=0)
+    is_collinear = np.count_nonzero(basis.null[:, :-1], axis=0) > 0
     leeway = leeway._replace(is_collinear=is_collinear if len(basis.null) else None)
     if len(basis.null) and plain.penalty.is_unlimited:
         result = replace(result, kept_null=_orthonormal(basis.null, plain))

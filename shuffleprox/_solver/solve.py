@@ -158,10 +158,8 @@ def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -
 
     It leaves out the constraints.
     """
-    design, problem = (
-        problem.design,
-        problem._replace(penalty=problem.penalty._replace(constraints=None)),
-    )
+    design = problem.design
+    problem = problem._replace(penalty=problem.penalty._replace(constraints=None))
     if problem.task.loss.is_joint and problem.n_columns > design.sample.rows.n_entries / 2:
         return problem.least_model()  # setting up so many weights would outlast all the steps
     data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))

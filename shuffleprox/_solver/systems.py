@@ -79,7 +79,7 @@ class ColumnSystem:
 
 
 class WalledSystem(ColumnSystem):
-    """The constraints' lines follow the rows, and the intercept's column is written out for them."""
+    """The constraints' lines follow the rows, with the intercept's column written out."""
 
     def __init__(
         self,
