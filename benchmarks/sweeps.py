@@ -4,6 +4,7 @@ python benchmarks/sweeps.py tables FILE [--timing]   # FILE's tables() yields a 
 python benchmarks/sweeps.py seeded [FIRST LAST]
 
 With --loss before either, the same rows get labels for the squared or the multi-class hinge.
+With --extended, each problem gets some of: penalty factors, constraints and Huber's loss.
 
 A bound is false if any solver's model, scored without rounding error, is below it.
 """
@@ -29,12 +30,13 @@ from timing import attempt, header, ms, race, row, summarise
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from hard_problems import generate
-from oracles import Case, dense, relabelled
+from oracles import Case, dense, extended, relabelled
 
 Named = tuple[str, Case]
 OTHER_HINGES = ("squared_hinge", "crammer_singer")
 JUDGE_SECONDS = 30
 SCORING_ERROR = 1e-14
+COLLINEAR = 2.0**-50  # see docs/certificate.md
 LEAST_TIMED_SECONDS = 0.02
 LARGE_TABLE_ROWS = 2000
 
@@ -44,6 +46,7 @@ class Verdict(NamedTuple):
     has_warned: bool
     is_false: bool
     is_confirmed: bool  # whether a judge came near enough to have shown a bound false
+    is_refused: bool = False
 
 
 def table_problems(file: Path) -> Iterator[Named]:
@@ -78,6 +81,13 @@ def with_loss(problems: Iterable[Named], loss: str) -> Iterator[Named]:
         yield f"{name.split(', ')[0]}, alpha={case.alpha:.0e} l1_ratio={case.l1_ratio:g}", case
 
 
+def with_terms(problems: Iterable[Named]) -> Iterator[Named]:
+    for seed, (name, case) in enumerate(problems):
+        case = extended(case, seed)
+        added = ["factors"] * (case.factor is not None) + ["Huber"] * (case.delta > 0)
+        yield ", ".join([name, *added, *["constraints"] * bool(case.constraints)]), case
+
+
 def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]:
     """Of Clarabel's models. Rows with huge cells defeat it, so it also gets the others alone."""
     sizes = np.abs(dense(case.X))
@@ -86,15 +96,27 @@ def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]
     tame = [case.but(weight=case.weights * ~is_huge)] if is_huge.any() else []
     hints = [None] if residual is None else [residual, None]
     for hint, whiten, version in product(hints, (True, False), [case, *tame]):
-        if found := attempt(partial(version.solution, whiten, hint), JUDGE_SECONDS):
-            yield case.objective(*found[0], exactly=True)
+        if found := attempt(partial(version.solve, whiten, hint), JUDGE_SECONDS):
+            yield case.score(*found[0], exactly=True) + collinear_gain(case, found[0][0])
+
+
+def collinear_gain(case: Case, coef: np.ndarray) -> float:
+    """The judge leaves out null directions, unless constraints or factors may need them. It can
+    then gain this much from the columns' rounding errors."""
+    if case.constraints is None and case.factor is None:
+        return 0.0
+    return COLLINEAR * float(np.average(abs(case.X) @ abs(coef.T), 0, case.weights).sum())
 
 
 def judge(name: str, case: Case) -> Verdict:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         start = time.perf_counter()
-        model = case.fit()
+        try:
+            model = case.fit()
+        except ValueError as error:  # all the constraints here can be met
+            row(name, "refused", str(error).split(":")[0], "", "")
+            return Verdict(time.perf_counter() - start, False, False, False, is_refused=True)
         seconds = time.perf_counter() - start
     has_warned = any(each.category is ConvergenceWarning for each in caught)
     objective = case.objective(model.coef_, model.intercept_, exactly=True)
@@ -116,10 +138,11 @@ def judge(name: str, case: Case) -> Verdict:
 def sweep(problems: Iterable[Named]) -> bool:
     """Whether every bound held."""
     header("Problem", "Finding", "Objective", "Gap", "Judge's objective")
-    seconds, warned, false, confirmed = np.array([judge(*each) for each in problems]).T
+    seconds, warned, false, confirmed, refused = np.array([judge(*each) for each in problems]).T
     print(
         f"\n{len(seconds)} fits in {seconds.sum():.1f} s, the slowest in {seconds.max():.2f} s. "
-        f"{false.sum():.0f} false bounds and {warned.sum():.0f} warnings. "
+        f"{false.sum():.0f} false bounds, {warned.sum():.0f} warnings and {refused.sum():.0f} "
+        "refusals. "
         f"A judge came within tol of {confirmed.sum():.0f}."
     )
     return not false.any()
@@ -151,6 +174,7 @@ def race_quantreg(problems: Iterable[Named]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loss", choices=OTHER_HINGES)
+    parser.add_argument("--extended", action="store_true")
     parser.add_argument("--most-rows", type=int, default=200_000, help="to spare the judge")
     commands = parser.add_subparsers(dest="command", required=True)
     tables, seeded = commands.add_parser("tables"), commands.add_parser("seeded")
@@ -169,7 +193,9 @@ def main() -> None:
             return race_quantreg(problems)
         if arguments.loss:
             problems = svms_with_targets(problems)
-    sys.exit(not sweep(with_loss(problems, arguments.loss) if arguments.loss else problems))
+    if arguments.loss:
+        problems = with_loss(problems, arguments.loss)
+    sys.exit(not sweep(with_terms(problems) if arguments.extended else problems))
 
 
 if __name__ == "__main__":

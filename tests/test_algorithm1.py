@@ -88,6 +88,15 @@ def test_matches_the_plain_loop(loss, penalty, instruction_set):
         )
 
 
+@pytest.mark.parametrize("penalty", list(PENALTIES)[1:])
+def test_factors_and_huber_match_the_plain_loop(penalty, instruction_set):
+    for seed, shuffle in enumerate(("rr", "ss", "ig", "gd") * 3):
+        case = small_case(seed, ("absolute", "tube")[seed % 2], penalty)
+        factor = np.random.default_rng(seed).choice([0, 0, 0.3, 1, 2.5], case.X.shape[1])
+        iterate = ("last", "suffix", "average")[seed % 3]
+        check_against_loop(case.but(factor=factor, delta=0.8), shuffle, "linear", iterate)
+
+
 @pytest.mark.parametrize("iterate", ["last", "average"])
 @pytest.mark.parametrize(("alpha", "l1_ratio"), [(30.0, 0.0), (30.0, 0.001), (0.01, 0.5)])
 def test_lazy_prox_survives_long_runs_and_strong_shrinking(alpha, l1_ratio, iterate):
@@ -98,8 +107,9 @@ def test_lazy_prox_survives_long_runs_and_strong_shrinking(alpha, l1_ratio, iter
 
 @pytest.mark.parametrize("iterate", ["last", "suffix", "average"])
 @pytest.mark.parametrize("penalty", ["l2", "elastic", "box"])
-def test_preconditioned_sparse_rows_give_the_dense_result(penalty, iterate):
-    case = make_case("pinball", n=60, d=300, density=0.1, **PENALTIES[penalty])
+@pytest.mark.parametrize("factor", [None, np.arange(300) % 7 / 3], ids=["plain", "factors"])
+def test_preconditioned_sparse_rows_give_the_dense_result(penalty, iterate, factor):
+    case = make_case("pinball", n=60, d=300, density=0.1, factor=factor, **PENALTIES[penalty])
     case.X *= np.logspace(-2, 2, 300)
     case.X[:, 0] = 50 + np.arange(60) % 7
     options = {"tol": None, "max_iter": 4, "iterate": iterate}

@@ -7,12 +7,20 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from internals import cold_start, make_rounds
-from oracles import make_case, random_case, relabelled
+from oracles import extended, make_case, random_case, relabelled
 
 from shuffleprox import _core
 from shuffleprox._data.rows import Rows
 from shuffleprox._solver import tuning
-from shuffleprox._solver.certificate import DRIFT, HIGH, LOW, ROUNDOFF, certify, new_sums
+from shuffleprox._solver.certificate import (
+    DRIFT,
+    HIGH,
+    LOW,
+    ROUNDOFF,
+    certify,
+    new_sums,
+    with_multipliers,
+)
 from shuffleprox._solver.driver import refine
 from shuffleprox._solver.implied import implied_bounds
 from shuffleprox._solver.interior import InteriorPoint
@@ -29,10 +37,11 @@ def solve(case, layout=np.asarray):
     return refine(rounds, cold_start(rounds))[0].model, rounds.duals.states[0].dual.copy()
 
 
-def certificates(rounds, model, dual):
+def certificates(rounds, model, dual, multipliers=None):
     for is_precise in (False, True):
         update = (np.arange(len(dual)), dual)
         evidence, _ = rounds.duals.scan(Scan(model, np.inf), is_precise, update)
+        evidence = with_multipliers(rounds.problem, model, evidence, multipliers)
         yield certify(rounds.problem, model, evidence, rounds.coordinates.leeway)
 
 
@@ -91,6 +100,28 @@ def test_hostile_values_for_the_other_hinges(loss, instruction_set):
                     assert claim <= optimum * (1 + 1e-14), seed
                     n_tight += claim > 0.999 * optimum
     assert n_tight > 50
+
+
+def test_hostile_values_with_factors_constraints_and_huber():
+    n_tight = 0
+    for seed in range(30):
+        case, rng = extended(random_case(seed, 60, 10), seed), np.random.default_rng(seed)
+        rounds = make_rounds(case, LAYOUTS[seed % 2], tol=1e-9)
+        best, dual = refine(rounds, cold_start(rounds))[0], rounds.duals.states[0].dual.copy()
+        optimum = case.objective(best.model[:-1], best.model[-1], exactly=True)
+        pairs = [(values, best.multipliers) for values in hostile_duals(dual, rng)]
+        if best.multipliers is not None:
+            pairs += [(dual, values) for values in hostile_duals(best.multipliers, rng)]
+        allowed = cold_start(rounds)
+        for share in (0, 1e-5, 1, -1):
+            for pair in pairs:
+                model = best.model + share * (allowed - best.model)
+                with np.errstate(all="ignore"):
+                    results = list(certificates(rounds, model, *pair))
+                for claim in (lower_bound(case, result) for result in results):
+                    assert claim <= optimum * (1 + 1e-12), seed
+                    n_tight += claim > 0.999 * optimum
+    assert n_tight > 100
 
 
 def test_flows_that_need_a_negative_scale_prove_nothing():

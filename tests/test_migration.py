@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import make_case
-from sklearn.linear_model import QuantileRegressor, SGDClassifier
+from rehline import plq_Ridge_Classifier
+from scipy.optimize import LinearConstraint
+from sklearn.linear_model import HuberRegressor, QuantileRegressor, SGDClassifier
 from sklearn.multiclass import OneVsOneClassifier
 from sklearn.svm import SVC, LinearSVC, LinearSVR
-from statsmodels.api import QuantReg, add_constant
+from statsmodels.api import RLM, QuantReg, add_constant, datasets
+from statsmodels.robust.norms import HuberT
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 
@@ -72,3 +75,46 @@ def test_quantreg():
     theirs = QuantReg(targets, add_constant(X)).fit(0.27, p_tol=1e-10, max_iter=10**4)
     ours = ShuffleQuantileRegressor(0.27, **TIGHT).fit(X, targets)
     assert_allclose([ours.intercept_, *ours.coef_], theirs.params, atol=1e-4)
+
+
+def test_huber_regressor():
+    theirs = HuberRegressor(epsilon=1.5, alpha=8, tol=1e-10, max_iter=10**4).fit(X, targets)
+    ours = ShuffleL1Regressor(8 / (1.5 * len(X)), l1_ratio=0, delta=1.5 * theirs.scale_)
+    assert_agree(ours, theirs, targets, 1e-4)
+
+
+def test_rlm():
+    theirs = RLM(targets, add_constant(X), HuberT(1.2)).fit(tol=1e-12, conv="coefs")
+    ours = ShuffleL1Regressor(delta=1.2 * theirs.scale).fit(X, targets)
+    assert_allclose([ours.intercept_, *ours.coef_], theirs.params, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (
+            {"constraints": LinearConstraint([[-1, 1, 0], [1, 1, 1]], [0.5, 2])},
+            [-42.015625, 0.645833, 1.505208, -0.151042],
+        ),
+        ({"alpha": 1 / 42, "penalty_factor": [0, 30, 5]}, [-32.761905, 0.952381, 0, -0.095238]),
+        (
+            {"alpha": 1 / 42, "penalty_factor": [40, 0, 5]},
+            [-37.976566, 0.222656, 1.65625, 0.046875],
+        ),
+    ],
+)
+def test_rq_with_constraints_and_the_lasso(options, expected):
+    """The values are those of quantreg 6.1 in R, on Brownlee's 21 rows."""
+    data = datasets.stackloss.load()
+    ours = ShuffleQuantileRegressor(0.3, **options).fit(data.exog, data.endog)
+    assert_allclose([ours.intercept_, *ours.coef_], expected, atol=1e-5)
+
+
+def test_rehline():
+    A, b = np.diff(np.eye(5), axis=0), np.full(4, 0.1)
+    shared = {"fit_intercept": False, "max_iter": 10**6, **TIGHT}
+    given = [{"name": "custom", "A": A, "b": b}]
+    theirs = plq_Ridge_Classifier({"name": "svm"}, given, 0.5, **shared)
+    assert_agree(
+        ShuffleSVC(0.5, constraints=LinearConstraint(A, -b), **shared), theirs, labels, 1e-5
+    )

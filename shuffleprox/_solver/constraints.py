@@ -48,11 +48,15 @@ class Constraints:
         return not self.allows(0 * self.point)
 
     def lines_on(self, columns: Indices | None) -> Lines:
-        """Renumbered for those columns. An entry in any other becomes a 0."""
+        """Renumbered for those columns. A line that has none of them keeps one 0."""
         if columns is None:
             return self.lines
-        at = np.searchsorted(columns, self.lines.column) % len(columns)
-        return Lines(self.lines.start, at, self.lines.value * (columns[at] == self.lines.column))
+        start, column, value = self.lines
+        at = np.searchsorted(columns, column) % len(columns)
+        is_kept = columns[at] == column
+        value = value * is_kept
+        is_kept[start[:-1]] |= ~np.logical_or.reduceat(is_kept, start[:-1])
+        return Lines(np.append(0, np.cumsum(is_kept))[start], at[is_kept], value[is_kept])
 
     def excess(self, weights: Floats) -> tuple[Floats, Floats]:
         """Each line's value less its limit, and the size of its terms. A second axis of the

@@ -137,6 +137,7 @@ class Piecewise(NamedTuple):
         spans, scale = np.ones(len(self.offset)), self.scale()
         if (lines := self.lines) is not None:
             spans[self.n_own :] = lines._replace(value=abs(lines.value)).multiply(1 / scale)
+            spans[spans == 0] = 1.0  # for a wall that no coordinate moves
         if (wild := self.subproblem.coordinates.wild) is not None:
             own, n_parts = spans[: self.n_own], len(wild) * self.n_own // tuning.CHUNK_ENTRIES + 1
             for part in np.array_split(wild, min(n_parts, len(wild))):

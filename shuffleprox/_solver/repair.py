@@ -102,12 +102,16 @@ class WallRepairs:
 
     def __init__(self, constraints: Constraints, multipliers: Floats, model: Floats) -> None:
         self.constraints, self.distance = constraints, distances_to_walls(constraints, model)
-        most = constraints.admit(multipliers) / (tuning.MAX_REPAIRS + 1)
-        self.least = np.where(constraints.is_equality, -np.inf, -most)
+        self.untouched = np.where(constraints.is_equality, np.inf, constraints.admit(multipliers))
+        self.least, self.most = -self.untouched / (tuning.MAX_REPAIRS + 1), np.full_like(multipliers, np.inf)
 
     def apply(self, change: Floats, sums: Floats) -> float:
         """Gives what that adds to the gap."""
-        change = np.maximum(change, self.least)
+        # On an empty column nothing else can balance a multiplier, so it must go to the last bit.
+        is_gone = change <= -tuning.ALL_TAKEN * self.untouched
+        self.least[is_gone] = self.most[is_gone] = 0.0
+        change = np.where(is_gone, -self.untouched, np.clip(change, self.least, self.most))
+        self.untouched[:] = np.inf
         add_multipliers(self.constraints, change, sums)
         return float(np.abs(change) @ self.distance)
 

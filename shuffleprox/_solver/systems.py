@@ -173,7 +173,8 @@ class RowSystem(ColumnSystem):
         self.reciprocal = 1 / diagonal
         self.reciprocal[loose] = 0.0
         matrix = self._row_gram()
-        np.fill_diagonal(matrix, matrix.diagonal() + 1 / self.scaling)
+        softness = 1 / np.maximum(self.scaling, tuning.LEAST_VARIANCE)  # an idle wall has none
+        np.fill_diagonal(matrix, matrix.diagonal() + softness)
         inverse = invert(matrix)
         if inverse is None or len(loose) == 0:
             return inverse

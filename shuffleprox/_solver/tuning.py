@@ -308,6 +308,7 @@ EFFECT_END_ROOM = 1e-4  # many levels have no other, and the system's ridge must
 ERROR_MARGIN = 16  # times a sum's error bound, to stay inside the L1 term's slopes
 FREE_RIDGE = 1e-14  # of one row's room, is above the rounding errors of a joint system
 COLLINEAR_GIVE = 1e-13  # lets collinear columns take up only what no row can
+ALL_TAKEN = 0.99  # of a multiplier: a repair that asks for this much wants it to be 0
 FAINT_MULTIPLIER = 1e-12  # of the most that rows can pull, is what the barrier leaves on a bound
 
 # The exact solution, and the choice among many
