@@ -103,7 +103,10 @@ class WallRepairs:
     def __init__(self, constraints: Constraints, multipliers: Floats, model: Floats) -> None:
         self.constraints, self.distance = constraints, distances_to_walls(constraints, model)
         self.untouched = np.where(constraints.is_equality, np.inf, constraints.admit(multipliers))
-        self.least, self.most = -self.untouched / (tuning.MAX_REPAIRS + 1), np.full_like(multipliers, np.inf)
+        self.least, self.most = (
+            -self.untouched / (tuning.MAX_REPAIRS + 1),
+            np.full_like(multipliers, np.inf),
+        )
 
     def apply(self, change: Floats, sums: Floats) -> float:
         """Gives what that adds to the gap."""

@@ -8,6 +8,7 @@ import numpy as np
 from shuffleprox._data.memory import total_memory
 from shuffleprox._solver import tuning
 from shuffleprox._solver.cholesky import cholesky_cost
+from shuffleprox._solver.constraints import Constraints
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.problem import Problem
 
@@ -79,7 +80,16 @@ class Shape(NamedTuple):
             has_effects=coordinates.has_effects,
             n_free=len(coordinates.free),
         )
-        return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows))
+        upkeep = shape.upkeep_cost(penalty.constraints)
+        return shape._replace(full_pass_cost=shape.pass_cost(data.n_rows) + upkeep)
+
+    def upkeep_cost(self, constraints: Constraints | None) -> float:
+        """For each pass, of holding any constraints and of repairing any unpenalised columns."""
+        cost = cholesky_cost(self.n_outputs * self.n_free) * self.is_penalised / tuning.LATER_SWEEPS
+        if constraints is None:
+            return cost
+        n_entries = len(constraints.lines.value)
+        return cost + self.n_outputs * (tuning.HOLDING_COST + tuning.HELD_ENTRY_COST * n_entries)
 
     @property
     def is_joint(self) -> bool:

@@ -87,6 +87,8 @@ INTERIOR_STEPS = 14
 LEAST_SWEEPS = 40
 INTERIOR_PASSES = 4  # over the working set, in one step
 LEAST_ASCENT_COST = 3e6  # Python's share of its many rounds
+HOLDING_COST = 5e4  # a pass's share of the projection that ends its round
+HELD_ENTRY_COST = 20  # as each sweep ends with several over the constraints
 
 # The policy
 ROWS_PER_DIMENSION = 5  # one lies on its kink, and the others hold the model in place
