@@ -84,8 +84,12 @@ def with_loss(problems: Iterable[Named], loss: str) -> Iterator[Named]:
 def with_terms(problems: Iterable[Named]) -> Iterator[Named]:
     for seed, (name, case) in enumerate(problems):
         case = extended(case, seed)
-        added = ["factors"] * (case.factor is not None) + ["Huber"] * (case.delta > 0)
-        yield ", ".join([name, *added, *["constraints"] * bool(case.constraints)]), case
+        terms = {
+            "factors": case.factor,
+            "constraints": case.constraints,
+            "Huber": case.delta or None,
+        }
+        yield ", ".join([name, *(key for key, term in terms.items() if term is not None)]), case
 
 
 def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]:
