@@ -12,7 +12,7 @@ from shuffleprox._problem import Penalty
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import total_of
 from shuffleprox._solver.elimination import Lines
-from shuffleprox._solver.free_columns import repair_columns, with_free_repair
+from shuffleprox._solver.free_columns import drain, repair_columns, with_free_repair
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
@@ -103,8 +103,11 @@ class DualAscent(NamedTuple):
         penalty, job = self.prepare(sub, progress)
         softness = sub.softness_of_pieces()
         outside = job.dual_sum[-1] - pieces.dual.sum()
+        dual_sum, before = job.dual_sum.copy(), pieces.dual.copy()
         status, visits = _core.ascend(rows, penalty, pieces, softness, job, progress.poll)
         progress.spend(visits / n_all)
+        if sub.coordinates.may_recede(problem.task.loss):
+            drain(sub, rows, pieces, dual_sum + rows.combine(pieces.dual - before, pieces.row))
         if job.has_intercept:
             balance(pieces.dual, pieces.low, pieces.high, outside + pieces.dual.sum())
         if problem.task.loss.one_sided and penalty.is_unlimited and softness is None:

@@ -384,8 +384,11 @@ def certify(
         sizes = np.abs(model)
     if leeway is not None and loss.one_sided:
         penalty = _confine(problem, model, evidence, leeway)
-        if leeway.is_collinear is not None and not evidence.depth:
-            forgiven = collinear_error(problem, evidence) * leeway.is_collinear
+        if not evidence.depth and (is_free := leeway.reach >= 0).any():
+            # Columns can cancel on the rows that have dual values, and on no others.
+            forgiven = ROUNDOFF * _term_sizes(problem, evidence) * is_free
+            if leeway.is_collinear is not None:
+                forgiven = np.where(leeway.is_collinear, collinear_error(problem, evidence), forgiven)
             forgiven, v = forgiven.repeat(loss.n_outputs), v[: len(size)]
             taken = np.clip(v, -forgiven, forgiven)
             v, size = v - taken, np.maximum(size - (forgiven - np.abs(taken)), 0.0)

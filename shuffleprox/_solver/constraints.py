@@ -44,6 +44,12 @@ class Constraints:
         return np.flatnonzero(np.bincount(self.lines.column))
 
     @cached_property
+    def linked(self) -> Indices:
+        """The columns that some short line holds."""
+        count = np.diff(self.lines.start)
+        return np.unique(self.lines.column[np.repeat(count <= tuning.NARROW_COLUMNS, count)])
+
+    @cached_property
     def excludes_zero(self) -> bool:
         return not self.allows(0 * self.point)
 

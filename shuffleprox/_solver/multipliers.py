@@ -7,7 +7,7 @@ import numpy as np
 from shuffleprox import _core
 from shuffleprox._solver import tuning
 from shuffleprox._solver.newton import conclude, run, smoothed_kinks, typical_size
-from shuffleprox._solver.piecewise import make_piecewise
+from shuffleprox._solver.piecewise import Piecewise, make_piecewise
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.shape import Shape
 from shuffleprox._solver.subproblem import Outcome, Subproblem
@@ -44,7 +44,7 @@ class Multipliers(NamedTuple):
         piecewise, unit = make_piecewise(sub), sub.problem.unit
         n_all, count = sub.problem.n_rows, piecewise.n_own
         (penalty, dual), softness = smoothed_kinks(piecewise), sub.problem.task.loss.softness
-        if not softness:
+        if not (is_curved := sub.problem.is_curved):
             piecewise.dual[:count] = dual
         n_active = min(tuning.ACTIVE_SHARE * n_all, tuning.DRAWN_ACTIVE_SHARE * count)
         width = 2 * typical_size(piecewise.offset[:count], n_active / count)
@@ -54,9 +54,9 @@ class Multipliers(NamedTuple):
         # Rows that tie at their kink need only their dual values found. Those outside can follow
         # the working set's only if all of them come from one smoothing of the kinks.
         is_tied = self.is_warm and not sub.is_whole and width < tuning.TIED_WIDTH * sub.smoothing
-        if softness and piecewise.lines is None:  # nothing needs smoothing
+        if is_curved and piecewise.lines is None:  # nothing needs smoothing
             width, is_tied = tuning.FINEST_TOLERANCE * softness, True
-        elif softness:
+        elif is_curved:
             width, is_tied = softness, False
         elif is_tied:
             width, kink_penalty = sub.smoothing, kink_penalty * tuning.TIED_KINK_PENALTY
@@ -65,4 +65,13 @@ class Multipliers(NamedTuple):
         penalty = np.concatenate([penalty, kink_penalty])
         job = MultipliersJob(penalty, width, softness, is_tied, self.patience)
         limits = (tuning.MULTIPLIER_FACTOR, tuning.MAX_MULTIPLIER_STEPS)
-        return conclude(piecewise, *run(_core.multipliers, piecewise, job, *limits, progress))
+        return conclude(piecewise, *run(_core.multipliers, _held(piecewise), job, *limits, progress))
+
+
+def _held(piecewise: Piecewise) -> Piecewise:
+    """Along a direction that no row sees, the line search would follow rounding errors far."""
+    coordinates, loss = piecewise.subproblem.coordinates, piecewise.subproblem.problem.task.loss
+    flat = slice(-1) if coordinates.has_effects and loss.softness else coordinates.flat(loss)
+    curvature = piecewise.curvature.copy()
+    curvature[flat] += tuning.FLAT_CURVATURE * piecewise.damping[flat]
+    return piecewise._replace(curvature=curvature)

@@ -65,6 +65,11 @@ class Problem(NamedTuple):
         return max(self.unit, self.task.loss.softness)
 
     @property
+    def is_curved(self) -> bool:
+        """Whether so many rows lie on the loss's curve that only a sample can stand for them."""
+        return self.task.loss.is_curved_at(tuning.NARROW_CURVE * self.unit)
+
+    @property
     def can_rotate(self) -> bool:
         return self.penalty.is_smooth and self.design.can_rotate
 

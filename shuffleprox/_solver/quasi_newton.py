@@ -61,6 +61,7 @@ class _Objective:
         weights = weights * (is_curved + tuning.LEAST_DENSITY) / (loss.softness * weights.sum())
         hessian = np.diag(self.l2)
         add_gram(sample.rows.shifted(self.shift), weights, hessian)
+        np.fill_diagonal(hessian, (1 + tuning.FLAT_CURVATURE) * hessian.diagonal())
         inverse = invert(hessian[np.ix_(self.live, self.live)])
         return None if inverse is None else inverse(np.eye(len(self.live)))
 
@@ -68,7 +69,7 @@ class _Objective:
 def approach(
     problem: Problem, columns: Indices | None, model: Floats, goal: Goal, progress: Progress
 ) -> tuple[Floats, bool]:
-    """The best model found, and whether it seems to be to be near enough to the optimum."""
+    """The best model found, and whether it seems to be near enough to the optimum."""
     tol = tuning.EXACT_GAIN if goal.is_exact else tuning.QUASI_NEWTON_FACTOR * goal.tol
     objective = _Objective(problem, columns)
     n_steps = int(min(tuning.MAX_QUASI_NEWTON_STEPS, progress.passes_left / 4))

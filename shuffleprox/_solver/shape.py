@@ -34,7 +34,7 @@ class Shape(NamedTuple):
     full_pass_cost: float = 0.0  # over all the rows and columns
     memory: float = math.inf  # the machine's, in bytes
     n_outputs: int = 1
-    is_curved: bool = False  # whether the loss is
+    is_curved: bool = False  # see Problem
     has_effects: bool = False
     n_free: int = 0  # columns that the penalty does not hold
 
@@ -76,7 +76,7 @@ class Shape(NamedTuple):
             unit=problem.unit,
             memory=total_memory(),
             n_outputs=problem.task.loss.n_outputs,
-            is_curved=problem.task.loss.softness > 0,
+            is_curved=problem.is_curved,
             has_effects=coordinates.has_effects,
             n_free=len(coordinates.free),
         )
@@ -86,6 +86,7 @@ class Shape(NamedTuple):
     def upkeep_cost(self, constraints: Constraints | None) -> float:
         """For each pass, of holding any constraints and of repairing any unpenalised columns."""
         cost = cholesky_cost(self.n_outputs * self.n_free) * self.is_penalised / tuning.LATER_SWEEPS
+        cost *= tuning.JOINT_REPAIR_COST if self.is_joint else 1
         if constraints is None:
             return cost
         n_entries = len(constraints.lines.value)

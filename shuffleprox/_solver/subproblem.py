@@ -150,6 +150,8 @@ def screen(
     if penalty.l1 == 0 or len(weights) <= tuning.MAX_UNSCREENED_COLUMNS or not is_plain:
         return coordinates
     slope = coordinates.plain_gradient(centre.evidence.dual_sum.reshape(centre.model.shape))[:-1]
+    if penalty.constraints is not None and centre.multipliers is not None:
+        slope = slope + (centre.multipliers.T @ penalty.constraints.matrix).T
     pull = np.abs(slope)
     if penalty.low is not None and penalty.high is not None:
         pull[np.where(slope.T < 0, penalty.high <= 0, penalty.low >= 0).T] = 0.0
@@ -159,9 +161,9 @@ def screen(
         pull /= np.maximum(penalty.factor, tuning.LEAST_SIZE)
     pull[coordinates.free] = np.inf
     n_sure = len(coordinates.free)
-    if penalty.constraints is not None:  # whose multipliers need them all
-        pull[penalty.constraints.columns] = np.inf
-        n_sure += len(penalty.constraints.columns)
+    if penalty.constraints is not None:  # or a chain would gain one link in a round
+        pull[linked := penalty.constraints.linked] = np.inf
+        n_sure += len(linked)
     live = np.flatnonzero(pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.n_rows)
     limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS * weights[0].size))
     limit += n_sure

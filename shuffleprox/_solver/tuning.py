@@ -87,6 +87,7 @@ INTERIOR_STEPS = 14
 LEAST_SWEEPS = 40
 INTERIOR_PASSES = 4  # over the working set, in one step
 LEAST_ASCENT_COST = 3e6  # Python's share of its many rounds
+JOINT_REPAIR_COST = 300  # Cholesky factors, as it takes a QR factor after each drained flow
 HOLDING_COST = 5e4  # a pass's share of the projection that ends its round
 HELD_ENTRY_COST = 20  # as each sweep ends with several over the constraints
 
@@ -140,6 +141,8 @@ MULTIPLIER_FACTOR = 0.5  # of the goal, as its convergence is only linear
 ACTIVE_SHARE = 0.05  # of all the rows start inside the smoothed kink: enough for a stable Hessian
 DRAWN_ACTIVE_SHARE = 0.2  # but no more than this of those drawn, or steps cost too much
 LEAST_WIDTH = 4  # smoothing widths, so that there is a stage to narrow
+FLAT_CURVATURE = 1e-10  # of a column's own: far above rounding errors, and below LEAST_PIVOT
+NARROW_CURVE = 0.01  # in units: so few rows lie on it that it acts as a kink
 KINK_PENALTY = 0.1  # of the rows' curvature; stiffer L1 terms and bounds jam the line search
 TIED_KINK_PENALTY = 3e4  # times that in a single stage, which has no later one to correct it
 
@@ -310,7 +313,8 @@ EFFECT_END_ROOM = 1e-4  # many levels have no other, and the system's ridge must
 ERROR_MARGIN = 16  # times a sum's error bound, to stay inside the L1 term's slopes
 FREE_RIDGE = 1e-14  # of one row's room, is above the rounding errors of a joint system
 COLLINEAR_GIVE = 1e-13  # lets collinear columns take up only what no row can
-ALL_TAKEN = 0.99  # of a multiplier: a repair that asks for this much wants it to be 0
+ALL_TAKEN = 0.99  # of a dual value: a repair that asks for this much wants it to be 0
+MAX_DRAINS = 30  # each empties at least the longest row along every separating direction
 FAINT_MULTIPLIER = 1e-12  # of the most that rows can pull, is what the barrier leaves on a bound
 
 # The exact solution, and the choice among many
