@@ -30,7 +30,8 @@ def test_every_form_gives_the_same_model():
     lines = [LinearConstraint(*each) for each in zip(A, low, high, strict=True)]
     redundant = [LinearConstraint(A[0] / 3, 1 / 3, 1 / 3), LinearConstraint(0 * A, -1, 1)]
     sparse = LinearConstraint(sp.coo_array(A), low, high)
-    for constraints in (lines, tuple(lines), sparse, [*lines, *redundant, sparse]):
+    huge = LinearConstraint(A, low, [1, np.finfo(float).max])
+    for constraints in (huge, lines, tuple(lines), sparse, [*lines, *redundant, sparse]):
         assert_allclose(fit(constraints).coef_, expected, atol=1e-9)
     assert_array_equal(fit([]).coef_, fit(None).coef_)
 

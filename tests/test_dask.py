@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse as sp
 from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import Case, assert_certified, make_case
+from oracles import Case, assert_certified, extended, make_case
 
 from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 from shuffleprox._data.distributed import DaskDataset
@@ -30,6 +30,16 @@ def sorted_case(loss, n=4000, **fields):
     case = make_case(loss, n, **fields)
     order = np.argsort(case.y, kind="stable")
     return case.but(X=case.X[order] * np.logspace(0, 4, case.X.shape[1]) + 5, y=case.y[order])
+
+
+@pytest.mark.parametrize(
+    "kinds", [["delta"], ["factor"], ["delta", "factor", "constraints"]], ids=str
+)
+@pytest.mark.parametrize("loss", ["hinge", "absolute"])
+def test_factors_constraints_and_huber(loss, kinds):
+    case = extended(sorted_case(loss), 4, kinds)
+    model = case.estimator().fit(da.from_array(case.X, (CHUNKS, -1)), da.from_array(case.y, 1500))
+    assert_certified(case, model, slack=1e-9)
 
 
 @pytest.mark.parametrize("form", ["dense", "csr", "unknown sizes", "split columns", "frame"])

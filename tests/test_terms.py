@@ -3,10 +3,12 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_certified, extended, make_case, random_case, relabelled
+from panels import balanced, make_panel
 from sklearn.base import clone
 
 import shuffleprox
@@ -48,11 +50,64 @@ def test_random_problems_that_are_sampled():
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "crammer_singer", "pinball"])
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_wide_sparse_problems(loss, l1_ratio):
-    case = make_case(loss, 150, 600, density=0.02, n_classes=3, alpha=2e-3, l1_ratio=l1_ratio)
-    case.X[:, :2] = np.random.default_rng(0).normal(size=(150, 2))
-    line = np.r_[np.ones((1, 600)), case.X[:70].mean(axis=0, keepdims=True)]
-    case = case.but(factor=1.0 * (np.arange(600) > 1), constraints=(line, *np.eye(2)[[0, 0]]))
+    case = make_case(loss, 100, 300, density=0.03, n_classes=3, alpha=2e-3, l1_ratio=l1_ratio)
+    case.X[:, :2] = np.random.default_rng(0).normal(size=(100, 2))
+    line = np.r_[np.ones((1, 300)), case.X[:50].mean(axis=0, keepdims=True)]
+    case = case.but(factor=1.0 * (np.arange(300) > 1), constraints=(line, *np.eye(2)[[0, 0]]))
     assert_certified(case, case.fit(sp.csr_array(case.X)))
+
+
+@pytest.mark.parametrize("n", [300, 3000])
+def test_huber_weights_do_not_drift_along_a_full_set_of_dummies(n):
+    is_slope = np.arange(9) >= 7
+    for seed in range(5):
+        case = make_case("absolute", n, 9, seed, delta=1.0)
+        case.X[:, :7] = np.eye(7)[np.random.default_rng(seed).integers(7, size=n)]
+        for changed in (
+            case.but(constraints=(1.0 * is_slope[None], *np.ones((2, 1)))),
+            case.but(bounds=(0, np.inf)),
+            case.but(alpha=0.01, l1_ratio=seed % 2, factor=1.0 * is_slope),
+        ):
+            model = changed.fit()
+            assert abs(model.coef_).max() < 20
+            assert model.dual_gap_ <= 1e-6 * model.objective_
+    assert_certified(changed, model)
+
+
+@pytest.mark.parametrize("delta", [1e-3, 1e-6, 1e-12])
+def test_a_narrow_curve_takes_about_as_many_passes_as_a_kink(delta):
+    case = make_case("absolute", 30_000, 30, density=0.1)
+    case = case.but(X=sp.csr_array(1.0 * (case.X != 0)), y=(5 * case.y).round())
+    lad, huber = case.fit(), case.but(delta=delta).fit()
+    assert lad.objective_ - delta / 2 - 1e-12 <= huber.objective_ <= lad.objective_ + 1e-12
+    assert huber.n_iter_ <= 3 * lad.n_iter_
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_sweeps_prove_unpenalised_rare_words(loss):
+    rng = np.random.default_rng(0)
+    X = sp.csr_array(sp.random_array((3000, 4000), density=0.006, rng=rng))
+    X = X @ sp.diags_array(1.0 * (np.arange(4000) >= 60)) + sp.csr_array(
+        (rng.random(180), (rng.integers(3000, size=180), np.arange(180) % 60)), X.shape
+    )
+    y = X @ rng.normal(size=4000) + rng.normal(size=3000) > 0
+    model = ShuffleSVC(loss=loss, penalty_factor=np.arange(4000) >= 60)
+    assert model.fit(X, y).dual_gap_ <= 1e-4 * model.objective_
+    assert model.n_iter_ < 100
+
+
+@pytest.mark.parametrize("delta", [0.0, 0.5])
+def test_fixed_effects(delta):
+    X, y = make_panel(balanced(210, 2), n_others=3, drops_first=False)
+    is_slope = np.array([len(np.unique(column)) > 2 for column in X.toarray().T])
+    case, one = make_case("absolute", delta=delta).but(X=X, y=y), np.ones((2, 1))
+    for changed in (
+        case.but(constraints=(1.0 * is_slope[None], *one)),
+        case.but(constraints=(1.0 * ~is_slope[None], *0 * one)),
+        case.but(alpha=0.01, l1_ratio=1.0, factor=1.0 * is_slope),
+        case.but(alpha=0.001, l1_ratio=1.0, factor=1.0 * ~is_slope),
+    ):
+        assert_certified(changed, changed.fit())
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -136,6 +191,15 @@ def test_bad_factors(factor, message):
     case = make_case("hinge")
     with pytest.raises(ValueError, match=message):
         ShuffleSVC(penalty_factor=factor).fit(case.X, case.y)
+
+
+@pytest.mark.parametrize("kind", [ShuffleL1Regressor, ShuffleL1RegressorCV])
+def test_labelled_factors_in_another_order_are_refused(kind):
+    case = make_case("absolute", 30, 2)
+    X, factor = pd.DataFrame(case.X, columns=["a", "b"]), pd.Series({"b": 0, "a": 1e9})
+    with pytest.raises(ValueError, match="another order"):
+        kind(penalty_factor=factor).fit(X, case.y)
+    assert kind(penalty_factor=factor[X.columns]).fit(X, case.y).coef_[1]
 
 
 @pytest.mark.parametrize("delta", [-1, np.nan, np.inf, "auto"])

@@ -21,6 +21,7 @@ from shuffleprox._estimators.base import ShuffleModel
 from shuffleprox._estimators.monitor import Hooks
 from shuffleprox._estimators.parameters import check_parameters
 from shuffleprox._estimators.path import make_grid
+from shuffleprox._estimators.terms import check_factor_order
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._estimators.training import Training
 from shuffleprox._typing import Array, Floats
@@ -91,6 +92,7 @@ class SearchModel(ShuffleModel):
             raise TypeError(f"{type(self).__name__} does not take Dask collections.")
         with self._unchanged_on_error():
             check_parameters(self)
+            check_factor_order(self, X)
             is_routed = groups is not None and self._routes()
             routed = self._route(
                 "fit", sample_weight, params | ({"groups": groups} if is_routed else {})

@@ -12,7 +12,7 @@ from shuffleprox._estimators.base import ShuffleModel
 from shuffleprox._estimators.blas import single_threaded_blas
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.parameters import check_parameters, make_settings
-from shuffleprox._estimators.terms import Terms, refuse_constraints
+from shuffleprox._estimators.terms import Terms, check_factor_order, refuse_constraints
 from shuffleprox._estimators.training import Training
 from shuffleprox._solver.solve import Solution
 from shuffleprox._solver.stream import Stream
@@ -60,6 +60,7 @@ class StreamingModel(ShuffleModel):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, labels: Array | None) -> Self:
         with self._unchanged_on_error():
             check_parameters(self)
+            check_factor_order(self, X)
             refuse_constraints(self, "in partial_fit", "fit")
             if is_dask(X):
                 raise TypeError(

@@ -11,6 +11,7 @@ from shuffleprox._problem import Penalty
 from shuffleprox._solver.constraints import ROUNDING, Constraints
 from shuffleprox._typing import Floats, Indices
 
+FARTHEST_LIMIT = 1e150  # is as good as none, and its square would overflow
 MAX_FACTOR = 1e30  # times the largest alpha, it can still be squared
 
 
@@ -117,6 +118,17 @@ def _read_bounds(estimator: Any, n_columns: int) -> Terms:
     return Terms(low, high)
 
 
+def check_factor_order(estimator: Any, X: Any) -> None:
+    if not (hasattr(estimator.penalty_factor, "keys") and hasattr(X, "columns")):
+        return
+    labels, names = list(estimator.penalty_factor.keys()), list(X.columns)
+    if labels != names and set(labels) == set(names):
+        raise ValueError(
+            "The 'penalty_factor' parameter is read by position, but its labels are X's columns in "
+            "another order. Pass penalty_factor[X.columns]."
+        )
+
+
 def _read_factor(given: Any, n_columns: int) -> Floats:
     rule = "The 'penalty_factor' parameter must be None or"
     try:
@@ -183,7 +195,9 @@ def _with_lines(terms: Terms, lines: Lines) -> Terms:
             raise infeasible()
         least[is_crossed] = most[is_crossed] = np.clip(least, *given)[is_crossed]
         terms = terms._replace(low=least, high=most)
+    low = np.where(low < -FARTHEST_LIMIT, -np.inf, low)
+    high = np.where(high > FARTHEST_LIMIT, np.inf, high)
     is_kept = (count > 1) & (np.isfinite(low) | np.isfinite(high))
-    if not is_kept.all():
-        lines = Lines(matrix[np.flatnonzero(is_kept)], low[is_kept], high[is_kept])
+    matrix = matrix if is_kept.all() else matrix[np.flatnonzero(is_kept)]
+    lines = Lines(matrix, low[is_kept], high[is_kept])
     return terms._replace(lines=lines if is_kept.any() else None)

@@ -18,7 +18,7 @@ from shuffleprox._data.prepare import drop_empty_columns, prepare
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.monitor import Monitor
 from shuffleprox._estimators.parameters import make_settings
-from shuffleprox._estimators.terms import Terms, infeasible, refuse_constraints
+from shuffleprox._estimators.terms import Terms, check_factor_order, infeasible, refuse_constraints
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.cholesky import check_factor_size
@@ -51,6 +51,7 @@ class Training:
     ) -> None:
         """`start` is the `coef_` of a warm start, whose weights count even on empty columns."""
         self.estimator = estimator
+        check_factor_order(estimator, X)
         if estimator.tol is None:
             refuse_constraints(estimator, "with tol=None", "a numeric tol")
         # A certified fit needs no fresh randomness, and without it gives the same model each time.

@@ -388,7 +388,9 @@ def certify(
             # Columns can cancel on the rows that have dual values, and on no others.
             forgiven = ROUNDOFF * _term_sizes(problem, evidence) * is_free
             if leeway.is_collinear is not None:
-                forgiven = np.where(leeway.is_collinear, collinear_error(problem, evidence), forgiven)
+                forgiven = np.where(
+                    leeway.is_collinear, collinear_error(problem, evidence), forgiven
+                )
             forgiven, v = forgiven.repeat(loss.n_outputs), v[: len(size)]
             taken = np.clip(v, -forgiven, forgiven)
             v, size = v - taken, np.maximum(size - (forgiven - np.abs(taken)), 0.0)

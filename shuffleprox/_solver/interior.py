@@ -53,7 +53,9 @@ class InteriorPoint(NamedTuple):
                 max_steps = tuning.MAX_PARTIAL_STEPS
         # A curved loss can end on a sample, and comes here only when precision is the point.
         has_kinks |= sub.coordinates.may_recede(sub.problem.task.loss)
-        is_sharp = sub.problem.is_curved or (not sub.is_sampled and (sub.goal.is_exact or has_kinks))
+        is_sharp = sub.problem.is_curved or (
+            not sub.is_sampled and (sub.goal.is_exact or has_kinks)
+        )
         if is_sharp:
             factor = min(factor, tuning.SHARP_TOLERANCE / sub.goal.tol)
         return factor, max_steps, is_sharp

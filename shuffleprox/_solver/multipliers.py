@@ -65,7 +65,9 @@ class Multipliers(NamedTuple):
         penalty = np.concatenate([penalty, kink_penalty])
         job = MultipliersJob(penalty, width, softness, is_tied, self.patience)
         limits = (tuning.MULTIPLIER_FACTOR, tuning.MAX_MULTIPLIER_STEPS)
-        return conclude(piecewise, *run(_core.multipliers, _held(piecewise), job, *limits, progress))
+        return conclude(
+            piecewise, *run(_core.multipliers, _held(piecewise), job, *limits, progress)
+        )
 
 
 def _held(piecewise: Piecewise) -> Piecewise:

@@ -15,7 +15,7 @@ from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounding import mend_rounding
 from shuffleprox._solver.sparse_system import SparseSystem
 from shuffleprox._solver.subproblem import Outcome, Pieces, Status, Subproblem
-from shuffleprox._solver.systems import ColumnSystem, RowSystem, WalledSystem
+from shuffleprox._solver.systems import BorderedSystem, ColumnSystem, RowSystem, WalledSystem
 from shuffleprox._typing import Array, Floats, Indices
 
 
@@ -115,6 +115,9 @@ class Piecewise(NamedTuple):
 
         if self.walls is None:
             return make(self.rows, self.row, self.has_intercept)
+        is_sparse = coordinates.has_effects and not coordinates.is_oblique
+        if is_sparse and len(self.walls.offset) <= tuning.MOST_BORDERED:
+            return BorderedSystem(make(self.rows, self.row, self.has_intercept), self.wall_lines())
         return WalledSystem(self.rows, self.row, self.has_intercept, self.wall_lines(), make)
 
     def scale(self) -> Floats:

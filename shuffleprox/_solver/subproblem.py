@@ -161,8 +161,10 @@ def screen(
         pull /= np.maximum(penalty.factor, tuning.LEAST_SIZE)
     pull[coordinates.free] = np.inf
     n_sure = len(coordinates.free)
-    if penalty.constraints is not None:  # or a chain would gain one link in a round
-        pull[linked := penalty.constraints.linked] = np.inf
+    if (constraints := penalty.constraints) is not None:
+        # A chain would gain one link in a round, and a joint repair needs every column of a line.
+        linked = constraints.columns if problem.task.loss.is_joint else constraints.linked
+        pull[linked] = np.inf
         n_sure += len(linked)
     live = np.flatnonzero(pull > tuning.SCREENING_LEVEL / breadth * penalty.l1 * problem.n_rows)
     limit = int(breadth * (2 * np.count_nonzero(weights) + tuning.NEW_COLUMNS * weights[0].size))

@@ -121,6 +121,34 @@ class WalledSystem(ColumnSystem):
         return move[:-1], change
 
 
+class BorderedSystem(ColumnSystem):
+    """The same through the Schur complement of a few lines, which would fill a sparse factor."""
+
+    def __init__(self, inner: ColumnSystem, walls: Lines) -> None:
+        self._inner, self.n_walls, self.dense = inner, len(walls.start) - 1, 0.0
+        self.walls = walls.matrix(len(inner.is_used))
+
+    @property
+    def inner(self) -> ColumnSystem:
+        return self._inner
+
+    def factor(self, scaling: Any, diagonal: Any) -> bool:
+        own, stiffness = np.split(np.asarray(scaling), [-self.n_walls])
+        if not self.inner.factor(own, diagonal):
+            return False
+        responses = (self.inner.solve(line, 0.0) for line in self.walls)
+        self.moves, self.changes = map(np.array, zip(*responses, strict=True))
+        softness = 1 / np.maximum(stiffness, tuning.LEAST_VARIANCE)
+        self.inverse = invert(self.walls @ self.moves.T + np.diag(softness))
+        return self.inverse is not None
+
+    def solve(self, right: Any, push: Any) -> tuple[Floats, Floats]:
+        pushes = np.broadcast_to(push, len(self.inner.chosen) + self.n_walls)
+        move, change = self.inner.solve(right, pushes[: -self.n_walls])
+        pull = self.inverse(self.walls @ move + pushes[-self.n_walls :])
+        return move - pull @ self.moves, np.append(change - pull @ self.changes, pull)
+
+
 class RowSystem(ColumnSystem):
     """Cholesky on a matrix with one line a row, for more columns than rows.
 

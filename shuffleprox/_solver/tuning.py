@@ -170,6 +170,7 @@ LINE_WALL = 1e3  # times what one column can pull, as a chain of lines adds up m
 MOST_LEVERAGE = 1e8  # between columns; a higher wall's rounding errors would hide the objective
 LEAST_DAMPING = 1e-16  # of the usual proximal weight, which is then below rounding
 SMALL_MATRIX = 2**16  # entries, on which sparse products cost more than dense ones
+MOST_BORDERED = 32  # lines beside fixed effects, as each costs a solve in every step
 MAX_HOLDS = 10  # each gains twelve digits, or holds more lines
 MOST_HELD = 1024  # lines, beyond which sparse interior points are the quicker
 # For each projection in turn, the share of the lines' own mobility and the squares' stiffness.

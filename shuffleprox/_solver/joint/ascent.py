@@ -117,7 +117,8 @@ def _local_frame(sub: Subproblem, rows: Rows, position: Indices) -> Frame | None
     is_filled = rotates or not rows.is_sparse or mean**2 > moments.variance()
     shift = mean * (problem.design.fit_intercept & is_filled)
     if not rotates:
-        variance = moments.variance() + (mean - shift) ** 2 + problem.penalty.l1s**2
+        l1 = problem.penalty.only(sub.coordinates.columns).l1s
+        variance = moments.variance() + (mean - shift) ** 2 + l1**2
         if problem.penalty.constraints is not None:  # which may need a constant column's weight
             variance[variance == 0] = variance.mean()
         return Frame(variance, shift)
