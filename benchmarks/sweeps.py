@@ -36,7 +36,7 @@ Named = tuple[str, Case]
 OTHER_HINGES = ("squared_hinge", "crammer_singer")
 JUDGE_SECONDS = 30
 SCORING_ERROR = 1e-14
-COLLINEAR = 2.0**-50  # see docs/certificate.md
+COLLINEAR, COLLINEAR_LINES = 2.0**-50, 2.0**-33  # see docs/certificate.md
 LEAST_TIMED_SECONDS = 0.02
 LARGE_TABLE_ROWS = 2000
 
@@ -101,15 +101,18 @@ def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]
     hints = [None] if residual is None else [residual, None]
     for hint, whiten, version in product(hints, (True, False), [case, *tame]):
         if found := attempt(partial(version.solve, whiten, hint), JUDGE_SECONDS):
-            yield case.score(*found[0], exactly=True) + collinear_gain(case, found[0][0])
+            yield case.score(*found[0], exactly=True) + collinear_gain(case, *found[0][::2])
 
 
-def collinear_gain(case: Case, coef: np.ndarray) -> float:
+def collinear_gain(case: Case, coef: np.ndarray, prices: np.ndarray) -> float:
     """The judge leaves out null directions, unless constraints or factors may need them. It can
-    then gain this much from the columns' rounding errors."""
+    then gain this much from the rounding errors of the columns and the constraints."""
     if case.constraints is None and case.factor is None:
         return 0.0
-    return COLLINEAR * float(np.average(abs(case.X) @ abs(coef.T), 0, case.weights).sum())
+    gain = COLLINEAR * np.average(abs(case.X) @ abs(coef.T), 0, case.weights).sum()
+    if case.constraints is not None:
+        gain += COLLINEAR_LINES * np.sum(prices * case.violations(coef)[1])
+    return float(gain)
 
 
 def judge(name: str, case: Case) -> Verdict:

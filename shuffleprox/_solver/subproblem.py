@@ -149,6 +149,8 @@ def screen(
     is_plain = not coordinates.needs_copy and coordinates.wild is None
     if penalty.l1 == 0 or len(weights) <= tuning.MAX_UNSCREENED_COLUMNS or not is_plain:
         return coordinates
+    if penalty.constraints is not None and breadth > tuning.BREADTH**2:
+        return coordinates  # each screen may have other multipliers, and so lack other columns
     slope = coordinates.plain_gradient(centre.evidence.dual_sum.reshape(centre.model.shape))[:-1]
     if penalty.constraints is not None and centre.multipliers is not None:
         slope = slope + (centre.multipliers.T @ penalty.constraints.matrix).T
