@@ -7,7 +7,7 @@ import numpy as np
 import pinball
 from data import Library
 from headline import compare, svm
-from peers import Problem
+from peers import SNAP_ML, Problem
 from sklearn.linear_model import QuantileRegressor, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
@@ -47,7 +47,7 @@ def strengths(library: Library) -> None:
     )
     problems = [(f"{each.name}, C = {C:g}", svm(each, C)) for each in data for C in (0.01, 100)]
     problems += [(each.name, svm(each)) for each in library.each(["news20, raw"], [])]
-    compare(problems, ["LinearSVC", "ReHLine", "Snap ML"])
+    compare(problems, ["LinearSVC", "ReHLine", *SNAP_ML])
 
 
 def threads(library: Library) -> None:

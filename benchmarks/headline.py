@@ -6,7 +6,7 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 from data import Data, Library
-from peers import PEERS, Problem, trials, tune
+from peers import PEERS, SNAP_ML, Problem, trials, tune
 from sklearn import datasets
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
@@ -15,7 +15,7 @@ from timing import header, ms, race, row, summarise, times
 
 from shuffleprox import ShuffleSVC
 
-SVM_PEERS = ["LinearSVC", "ReHLine", "Snap ML", "SGDClassifier"]
+SVM_PEERS = ["LinearSVC", "ReHLine", *SNAP_ML, "SGDClassifier"]
 LAD_PEERS = ["quantreg fn", "quantreg pfn", "statsmodels", "QuantileRegressor"]
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 import pinball
 import rehline
 import scipy.sparse as sp
-import snapml
 from scipy.optimize import LinearConstraint, linprog, minimize
 from sklearn.linear_model import QuantileRegressor, SGDClassifier
 from sklearn.svm import LinearSVC
@@ -19,6 +19,7 @@ from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
 
 Model = tuple[np.ndarray, float]
 MANY = 10**6
+SNAP_ML = ["Snap ML"] if find_spec("snapml") else []  # it has no build past Python 3.12
 
 
 class Problem(NamedTuple):
@@ -132,6 +133,8 @@ def _rehline(problem: Problem, tol: float) -> Model:
 
 
 def _snap(problem: Problem, tol: float) -> Model:
+    import snapml
+
     X = sp.csr_matrix(problem.X) if sp.issparse(problem.X) else problem.X
     estimator = snapml.SupportVectorMachine(
         regularizer=1 / problem.C, fit_intercept=True, tol=tol, max_iter=MANY

@@ -30,7 +30,7 @@ class Loss(NamedTuple):
     def is_joint(self) -> bool:
         return self.n_outputs > 1
 
-    def usual(self, unit: float) -> "Loss":
+    def usual(self, unit: float) -> Loss:
         """With no slope steeper than at a residual of that size."""
         if not self.softness:
             return self
@@ -148,7 +148,7 @@ class Penalty(NamedTuple):
     low: Floats | None = None
     high: Floats | None = None
     factor: Floats | None = None
-    constraints: "Constraints | None" = None  # which `clip` and `prox` leave out
+    constraints: Constraints | None = None  # which `clip` and `prox` leave out
 
     @property
     def is_unlimited(self) -> bool:

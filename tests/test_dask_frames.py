@@ -1,7 +1,5 @@
 """Dask collections whose rows come in another order each time, or change."""
 
-import itertools
-
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -101,7 +99,7 @@ def test_the_same_index_in_another_order_is_refused(form):
 @pytest.mark.parametrize("change", ["one cell", "one target", "length"])
 @pytest.mark.parametrize("options", [{}, {"tol": None, "max_iter": 1}])
 def test_data_that_change_are_refused(change, options):
-    calls = itertools.count()
+    calls = iter(range(10**9))  # Dask must be able to pickle it
 
     def drift(part):
         if change == "length":

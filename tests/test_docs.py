@@ -63,6 +63,6 @@ def test_the_recipes_for_probabilities_and_onnx():
 
     rows, names = found["rows"], np.array(["even", "odd"])[y % 2]
     model = shuffleprox.ShuffleSVC(loss="squared_hinge").fit(rows, names)
-    labels, scores = found["InferenceSession"](found["export"](model, rows)).run(None, {"X": rows})
+    labels, scores = found["InferenceSession"](found["export"](model)).run(None, {"X": rows})
     assert_array_equal(labels, model.predict(rows))
     assert_allclose(scores[:, -1], model.decision_function(rows), atol=1e-3)

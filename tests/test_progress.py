@@ -70,11 +70,11 @@ def test_progress_bar(model, capsys):
     assert "100%" in capsys.readouterr().out
 
 
-@pytest.mark.skipif(sklearn.__version__.startswith("1.9."), reason="validation data came in 1.10")
 @pytest.mark.parametrize("model", [ShuffleSVC(), ShuffleSVC(n_jobs=2), ShuffleSVCCV(2)])
 def test_scores_on_validation_data(model):
     monitor = ScoringMonitor(scoring_val="accuracy")
     with sklearn.config_context(enable_metadata_routing=True):
+        model.set_params(multi_class="ovr")
         model.set_callbacks(monitor).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
     scores = [entry["accuracy"] for entry in monitor.get_logs(select="most_recent").val_scores]
     assert len(scores) > 3
@@ -88,8 +88,7 @@ def test_callbacks_get_the_weights():
         seen.append(sample_weight)
         return 0.0
 
-    name = "scoring" if sklearn.__version__.startswith("1.9.") else "scoring_train"
-    monitor = ScoringMonitor(**{name: {"a": make_scorer(metric)}})
+    monitor = ScoringMonitor(scoring_train={"a": make_scorer(metric)})
     ShuffleSVC(multi_class="ovr").set_callbacks(monitor).fit(X, y, weight)
     assert (n_apart := len(seen)) > 3
     ShuffleSVC().set_callbacks(monitor).fit(X, y, weight)

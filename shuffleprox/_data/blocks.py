@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from shuffleprox._data.memory import total_memory
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import permutation
 from shuffleprox._typing import Array, Floats, Indices
-
-Result = TypeVar("Result")
 
 # A larger X is never copied: the solver's own copies of rows stay within a share of it.
 LARGE_BYTES = 100e6
@@ -52,12 +50,12 @@ class Block:
     def weights_at(self, chosen: Indices | slice) -> Floats | None:
         return None if self.weight is None else self.weight[chosen]
 
-    def between(self, start: int, stop: int) -> "Block":
+    def between(self, start: int, stop: int) -> Block:
         part = slice(start, stop)
         rows, groups = self.rows.between(start, stop), self._groups_at(part)
         return Block(rows, self.y[part], self.weights_at(part), start, groups)
 
-    def pieces(self, width: int) -> Iterator["Block"]:
+    def pieces(self, width: int) -> Iterator[Block]:
         """Views that are short enough to be given that many dense columns."""
         spans = self.rows.spans(_BLOCK_ENTRIES, _BLOCK_ENTRIES // max(width, 1) + 1)
         return (self.between(*span) for span in spans)
@@ -65,7 +63,7 @@ class Block:
     def _groups_at(self, chosen: Indices | slice) -> Array | None:
         return None if self.groups is None else self.groups[chosen]
 
-    def take(self, chosen: Indices) -> "Block":
+    def take(self, chosen: Indices) -> Block:
         return Block(
             self.rows.take(chosen),
             self.y[chosen],
@@ -75,7 +73,7 @@ class Block:
         )
 
     @staticmethod
-    def stack(parts: Sequence["Block"]) -> "Block":
+    def stack(parts: Sequence[Block]) -> Block:
         if len(parts) == 1:
             return parts[0]
         weights = [part.weight for part in parts if part.weight is not None]
@@ -89,7 +87,7 @@ class Block:
 def merge(first: Any, second: Any) -> Any:
     """Add two blocks' results: plain tuples item by item, anything else with +."""
     if type(first) is tuple:
-        return tuple(map(merge, first, second))
+        return tuple(map(merge, first, second, strict=True))
     return first + second
 
 
@@ -125,7 +123,7 @@ class Dataset(ABC):
         """
 
     @abstractmethod
-    def chain(
+    def chain[Result](
         self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
         """Apply `value = function(block, value, *args)` to one block after another.
@@ -157,7 +155,7 @@ class LocalDataset(Dataset):
         assert self.whole is not None
         self._hold(replace(self.whole, rows=columns.narrow(self.whole.rows)))
 
-    def reweighted(self, weight: Floats) -> "LocalDataset":
+    def reweighted(self, weight: Floats) -> LocalDataset:
         """With weights that are 0 in the same rows. The blocks keep what is known of their rows."""
         assert self.whole is not None
         twin = copy(self)
@@ -194,7 +192,7 @@ class LocalDataset(Dataset):
         )
         return reduce(merge, results)
 
-    def chain(
+    def chain[Result](
         self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
         for block in self.blocks if seed is None else self._cross_sections(seed):

@@ -40,7 +40,7 @@ class UsedColumns(NamedTuple):
     kept: Indices | None = None  # None stands for all
 
     @classmethod
-    def of(cls, is_used: Array, n_entries: int) -> "UsedColumns":
+    def of(cls, is_used: Array, n_entries: int) -> UsedColumns:
         kept = np.flatnonzero(is_used)
         if not is_worth_dropping(len(is_used) - len(kept), n_entries):
             return cls(len(is_used))

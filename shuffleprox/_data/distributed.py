@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from dask.delayed import Delayed, delayed
 
 from shuffleprox import _core
-from shuffleprox._data.blocks import Block, Dataset, Result, merge
+from shuffleprox._data.blocks import Block, Dataset, merge
 from shuffleprox._data.checks import check_rows, check_weights
 from shuffleprox._data.columns import UsedColumns
 from shuffleprox._data.labels import (
@@ -197,7 +197,7 @@ class DaskDataset(Dataset):
         result, states[:] = _keep(total, [item(step, 0) for step in steps])
         return result
 
-    def chain(
+    def chain[Result](
         self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
         call, item = self._sealed(function, args), delayed(operator.getitem)

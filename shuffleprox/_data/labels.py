@@ -80,7 +80,7 @@ class Tally:
     count: Array
 
     @classmethod
-    def of(cls, labels: Array | None, codes: Array, weight: Floats | None) -> "Tally":
+    def of(cls, labels: Array | None, codes: Array, weight: Floats | None) -> Tally:
         if labels is None:
             count = np.array([len(codes) if weight is None else np.count_nonzero(weight)], float)
             return cls(None, count if weight is None else weight.sum(keepdims=True), count)
@@ -94,7 +94,7 @@ class Tally:
             labels, count if weight is None else np.bincount(codes, weight, len(labels)), count
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         if self.labels is None or other.labels is None:
             return Tally(None, self.weight + other.weight, self.count + other.count)
         both = np.concatenate([self.labels, other.labels])
@@ -130,7 +130,7 @@ class Encoding(NamedTuple):
     n_rows: int
 
     @classmethod
-    def of(cls, tally: Tally, class_weight: ClassWeight, n_rows: int) -> "Encoding":
+    def of(cls, tally: Tally, class_weight: ClassWeight, n_rows: int) -> Encoding:
         factors = tally.class_factors(class_weight)
         weight = tally.weight if factors is None else tally.weight * factors
         n_weighted = int(tally.count[weight > 0].sum())

@@ -22,7 +22,7 @@ class Moments:
     mean: Floats
     scatter: Floats
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         # Chan, Golub and LeVeque's update, which no offset can spoil.
         if not (self.weight and other.weight):
             return self if self.weight else other

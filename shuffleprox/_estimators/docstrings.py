@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 from textwrap import indent
-from typing import TypeVar
-
-Documented = TypeVar("Documented", bound=Callable[..., object])
 
 _SOLVER = """\
 shuffle : {"rr", "ss", "ig", "gd"}, default="rr"
@@ -93,7 +90,7 @@ _PARTS = {
 }
 
 
-def with_shared_docs(documented: Documented) -> Documented:
+def with_shared_docs[Documented: Callable[..., object]](documented: Documented) -> Documented:
     """Replace each line that reads `<name>` with that shared part."""
     lines = []
     for line in (documented.__doc__ or "").split("\n"):

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     @classmethod
     def of(
         cls, columns: UsedColumns, tasks: Sequence[Task], classes: Array | None, is_flat: bool
-    ) -> "Layout":
+    ) -> Layout:
         solved = np.ones(len(tasks), bool)
         if classes is not None and len(classes) > 2:
             solved = np.zeros(len(classes), bool)

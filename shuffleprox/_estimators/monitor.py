@@ -21,8 +21,8 @@ class Hooks(NamedTuple):
     end: dict[str, Any]
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any, routed: Any) -> "Hooks":
-        """scikit-learn routes metadata to callbacks from 1.10 on, if routing is enabled."""
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any, routed: Any) -> Hooks:
+        """scikit-learn routes metadata to callbacks only if routing is enabled."""
         shared = {"estimator": estimator, "X": X, "y": y}
         if routed is not None and "callback" in routed:
             metadata = routed.callback.on_fit_task_begin, routed.callback.on_fit_task_end

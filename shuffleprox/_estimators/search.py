@@ -42,7 +42,7 @@ class Sample(NamedTuple):
     weight: Floats | None
     metadata: dict[str, Any]  # for the scorer
 
-    def take(self, chosen: Array) -> "Sample":
+    def take(self, chosen: Array) -> Sample:
         metadata = {
             name: _take(value, chosen, len(self.y)) for name, value in self.metadata.items()
         }
@@ -143,8 +143,6 @@ class SearchModel(ShuffleModel):
 
     def get_metadata_routing(self) -> MetadataRouter:
         router = super().get_metadata_routing()
-        if not isinstance(router, MetadataRouter):  # as it is from scikit-learn 1.10 on
-            router = MetadataRouter(owner=self).add_self_request(self)
         router.add(
             splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
         )

@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     lines: Lines | None = None
 
     @classmethod
-    def of(cls, estimator: Any, n_columns: int) -> "Terms":
+    def of(cls, estimator: Any, n_columns: int) -> Terms:
         terms = _read_bounds(estimator, n_columns)
         if estimator.penalty_factor is not None:
             terms = terms._replace(factor=_read_factor(estimator.penalty_factor, n_columns))
@@ -169,7 +169,7 @@ def _read_constraints(given: list[Any], n_columns: int) -> Lines:
     low, high = (np.concatenate(side, dtype=float) for side in sides)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    if not np.isfinite(matrix.data).all() or np.isnan([low, high]).any():
+    if not np.isfinite(matrix.data).all() or np.isnan(np.append(low, high)).any():
         raise ValueError(
             "The 'constraints' must have a finite matrix, and limits that are not NaN."
         )
@@ -185,7 +185,7 @@ def _with_lines(terms: Terms, lines: Lines) -> Terms:
         raise infeasible()
     if len(single := np.flatnonzero(count == 1)):
         at = matrix.indptr[single]
-        ends = np.sort([low[single], high[single]] / matrix.data[at], axis=0)
+        ends = np.sort(np.array([low[single], high[single]]) / matrix.data[at], axis=0)
         given = [np.broadcast_to(each, matrix.shape[1]) for each in terms[:2]]
         least, most = given[0].copy(), given[1].copy()
         np.maximum.at(least, matrix.indices[at], ends[0])

@@ -3,22 +3,20 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn import config_context, get_config
 
 from shuffleprox._estimators.blas import single_threaded_blas
 
-Result = TypeVar("Result")
 
-
-def _run_in_thread(job: Callable[[], Result], config: dict[str, Any]) -> Result:
+def _run_in_thread[Result](job: Callable[[], Result], config: dict[str, Any]) -> Result:
     # scikit-learn's settings belong to a thread, as do some libraries' limits on BLAS.
     with config_context(**config), single_threaded_blas():
         return job()
 
 
-def run_all(
+def run_all[Result](
     jobs: Sequence[Callable[[], Result]], n_threads: int, cancelled: threading.Event
 ) -> list[Result]:
     """The jobs' results. With `n_threads` of 0 they run in this thread.

@@ -41,7 +41,7 @@ _LONG_CALL_FLOPS = 1e10
 class Training:
     def __init__(
         self,
-        estimator: "ShuffleModel",
+        estimator: ShuffleModel,
         X: Any,
         y: Any,
         sample_weight: Any,

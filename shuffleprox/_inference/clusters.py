@@ -15,12 +15,12 @@ class ClusterSums:
     sums: Floats  # a line for each label
 
     @classmethod
-    def of(cls, groups: Array, values: Floats) -> "ClusterSums":
+    def of(cls, groups: Array, values: Floats) -> ClusterSums:
         labels, codes = factorise(groups)
         members = (np.ones(len(codes)), codes, np.arange(len(codes) + 1))
         return cls(labels, sp.csc_array(members, (len(labels), len(codes))) @ values)
 
-    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+    def __add__(self, other: ClusterSums) -> ClusterSums:
         return self.of(
             np.concatenate([self.labels, other.labels]), np.vstack([self.sums, other.sums])
         )

@@ -17,7 +17,7 @@ _FARTHEST = 40  # widths, beyond which the kernel is 0 in float64
 
 
 def _normal_density(z: Floats | float) -> Floats:
-    return np.exp(-np.square(z) / 2) / math.sqrt(2 * math.pi)
+    return np.asarray(np.exp(-np.square(z) / 2) / math.sqrt(2 * math.pi))
 
 
 def bandwidth(quantile: float, n_obs: float) -> float:

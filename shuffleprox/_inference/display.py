@@ -16,38 +16,39 @@ _PANEL_WIDTH, _PANEL_HEIGHT = 3.2, 2.4  # inches
 _MOST_PANELS = 36
 
 
-def _heading(summary: "Summary") -> str:
+def _heading(summary: Summary) -> str:
     clusters = "" if summary.n_clusters is None else f" in {summary.n_clusters:,} clusters"
     return f"Quantile regression on {summary.n_obs:,} rows{clusters}, with {summary.se} errors"
 
 
-def _tables(summary: "Summary") -> Iterator[tuple[str, list[list[str]]]]:
+def _tables(summary: Summary) -> Iterator[tuple[str, list[list[str]]]]:
     """A caption and the lines of cells for each quantile, the header first."""
     tail = 100 * (1 - summary.level) / 2
     header = ["", "coef", "stderr", "t", "p-value", f"{tail:g}%", f"{100 - tail:g}%"]
     formats = (".6g", ".4g", ".2f", ".3g", ".6g", ".6g")
     for quantile, values in zip(np.atleast_1d(summary.quantile), summary._values(), strict=True):
         lines = [
-            [summary.names[term], *map(format, values[term], formats)]
+            [summary.names[term], *map(format, values[term], formats, strict=True)]
             for term in summary._errors.shown
         ]
         yield f"Quantile {quantile:g}", [header, *lines]
 
 
-def as_text(summary: "Summary") -> str:
+def as_text(summary: Summary) -> str:
     parts = [_heading(summary)]
     for caption, lines in _tables(summary):
         for line in lines:
             line[0] = line[0] if line[0].isprintable() else repr(line[0])
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
         rows = (
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
+            for name, *cells in lines
         )
         parts.append("\n".join([caption, *rows]))
     return "\n\n".join([*parts, *summary.notes])
 
 
-def as_html(summary: "Summary") -> str:
+def as_html(summary: Summary) -> str:
     def tagged(tag: str, *texts: str) -> str:
         return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
 
@@ -63,7 +64,7 @@ def as_html(summary: "Summary") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def plot(summary: "Summary", terms: Indices, axes: Any) -> Any:
+def plot(summary: Summary, terms: Indices, axes: Any) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:

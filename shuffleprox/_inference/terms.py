@@ -42,7 +42,7 @@ class Terms(NamedTuple):
     features: Features
 
     @classmethod
-    def of(cls, design: Design) -> "Terms":
+    def of(cls, design: Design) -> Terms:
         columns, n_columns = design.columns, design.data.n_columns
         is_level = find_levels(design) if n_columns > tuning.NARROW_COLUMNS else None
         if is_level is not None and can_absorb(is_level):

@@ -62,7 +62,7 @@ class Evidence:
     outflow: Floats | float = 0.0  # a joint problem's mass by class; its lines of sums are flat
     pulls: Floats | float = 0.0  # the sizes of the constraints' terms, which MAGNITUDE leaves out
 
-    def __add__(self, other: "Evidence") -> "Evidence":
+    def __add__(self, other: Evidence) -> Evidence:
         return Evidence(
             self.loss + other.loss,
             self.gap + other.gap,
@@ -107,11 +107,11 @@ class Certificate(NamedTuple):
     def bound(self) -> float:
         return min(self.objective, self.gap + self.share * self.objective) + self.rounding
 
-    def shown_by(self, other: "Certificate") -> "Certificate":
+    def shown_by(self, other: Certificate) -> Certificate:
         """With the other's rows and multipliers, from which the next round goes on."""
         return self._replace(evidence=other.evidence, multipliers=other.multipliers)
 
-    def carried_to(self, other: "Certificate") -> "Certificate":
+    def carried_to(self, other: Certificate) -> Certificate:
         """The other model, with what this certificate proves of the optimum."""
         rise = max(other.objective - self.objective, 0.0) + self.rounding
         return other._replace(gap=self.gap + rise, share=self.share)
@@ -134,7 +134,7 @@ def scan_jointly(
     targets: Targets,
     model: Floats,
     is_precise: bool,
-    flows: "Flows | None" = None,
+    flows: Flows | None = None,
     resolution: float = math.inf,
 ) -> tuple[Evidence, Floats, Array, Array]:
     """The evidence, and each row's `lead`, `top` and `violated`; see JointScanJob."""

@@ -92,7 +92,7 @@ class Constraints:
         return np.where(is_valid, multipliers, 0.0)
 
     @classmethod
-    def between(cls, matrix: Any, low: Floats, high: Floats, point: Floats) -> "Constraints":
+    def between(cls, matrix: Any, low: Floats, high: Floats, point: Floats) -> Constraints:
         """With a line for each equality, and for each finite side of the others."""
         above, below = np.flatnonzero(high < np.inf), np.flatnonzero((-np.inf < low) & (low < high))
         line, sign = np.append(above, below), np.repeat([1.0, -1.0], [len(above), len(below)])

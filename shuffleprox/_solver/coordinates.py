@@ -111,7 +111,7 @@ class Coordinates:
             else np.searchsorted(self.columns, self.redundant)
         )
 
-    def only(self, columns: Indices) -> "Coordinates":
+    def only(self, columns: Indices) -> Coordinates:
         """Without the other columns, whose weights stay as they are."""
         return replace(self, variance=self.variance[columns], columns=columns)
 

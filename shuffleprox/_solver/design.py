@@ -58,7 +58,7 @@ class Columns:
         squares = self.moments.variance() if self.fit_intercept else self._second_moment
         return self.varies * squares
 
-    def stretched(self, factor: float) -> "Columns":
+    def stretched(self, factor: float) -> Columns:
         """With squares that are so many times as large."""
         twin = copy(self)
         twin.plain = replace(self.plain, variance=factor * self.plain.variance)
@@ -143,7 +143,7 @@ class Design:
                 self._made[key] = make()
             return self._made[key]
 
-    def reweighted(self, factors: Floats, least: float, most: float) -> tuple["Design", float]:
+    def reweighted(self, factors: Floats, least: float, most: float) -> tuple[Design, float]:
         """For the weights times factors between those limits, and the least that one is scaled by.
 
         Its columns' sizes are bounds, which is all that a certificate needs of them.

@@ -17,7 +17,7 @@ class _Overlaps:
     count: Indices  # of its entries
     n_rows: int
 
-    def __add__(self, other: "_Overlaps") -> "_Overlaps":
+    def __add__(self, other: _Overlaps) -> _Overlaps:
         previous = np.maximum(self.previous, other.previous)
         return _Overlaps(previous, self.count + other.count, self.n_rows + other.n_rows)
 

@@ -27,13 +27,13 @@ class Lines(NamedTuple):
     value: Floats
 
     @classmethod
-    def of(cls, matrix: Floats) -> "Lines":
+    def of(cls, matrix: Floats) -> Lines:
         line, column = np.nonzero(matrix)
         start = np.searchsorted(line, np.arange(len(matrix) + 1))
         return cls(start, np.ascontiguousarray(column), matrix[line, column])
 
     @classmethod
-    def stack(cls, parts: Sequence["Lines"]) -> "Lines":
+    def stack(cls, parts: Sequence[Lines]) -> Lines:
         if len(parts) == 1:
             return parts[0]
         start = np.cumsum(np.concatenate([[0], *(np.diff(each.start) for each in parts)]))

@@ -37,7 +37,7 @@ class _Face:
             push = push + shift + residual
         return total, residual
 
-    def find_walls(self, residual: Floats, job: "InteriorJob", is_held: Array) -> Array:
+    def find_walls(self, residual: Floats, job: InteriorJob, is_held: Array) -> Array:
         """The other pieces that the least norm presses on, by interior points."""
         side, wall = sides(self.piecewise), tuning.FACE_WALL * self.unit
         gradient, zeros = self.norm * self.weights, np.zeros(len(residual))
@@ -66,7 +66,7 @@ class _Face:
 
 
 def least_on_face(
-    piecewise: Piecewise, system: ColumnSystem, move: Floats, job: "InteriorJob"
+    piecewise: Piecewise, system: ColumnSystem, move: Floats, job: InteriorJob
 ) -> Floats:
     """With very many columns, the norm settles only the directions that no row sees."""
     sub, is_narrow = piecewise.subproblem, len(move) <= tuning.MAX_EXACT_COLUMNS + 1

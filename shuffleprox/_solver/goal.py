@@ -42,7 +42,7 @@ class Goal(NamedTuple):
     @classmethod
     def of(
         cls, problem: Problem, tol: float, is_absorbed: bool = False, is_canonical: bool = True
-    ) -> "Goal":
+    ) -> Goal:
         """`is_absorbed` says that fixed effects make up nearly all of the columns."""
         centre, spread, unit, *_ = problem.scale
         is_narrow = is_absorbed or problem.n_columns <= tuning.MAX_EXACT_COLUMNS

@@ -166,7 +166,7 @@ def repair(
     for _ in range(tuning.MAX_REPAIRS):
         residual = sub.coordinates.gradient((evidence.sums[HIGH] + slope) + evidence.sums[LOW])
         move, change = system.solve(-(residual + absorbed + given), 0.0)
-        absorbed += diagonal * move + (system.dense @ move if np.ndim(system.dense) else 0.0)
+        absorbed += diagonal * move + (np.dot(system.dense, move) if np.ndim(system.dense) else 0.0)
         given = np.clip(given + give * move, -most, most)
         if not np.isfinite(change).all():
             break

@@ -43,7 +43,7 @@ class Framed(NamedTuple):
     trust: Floats | None  # brings each norm within the limit; None if no row is far
 
     @classmethod
-    def of(cls, rows: Rows, geometry: Geometry, n_before: float) -> "Framed":
+    def of(cls, rows: Rows, geometry: Geometry, n_before: float) -> Framed:
         # A column that has never varied has no scale by which a value could be far.
         frame, metric = geometry.frame, 1.0 if geometry.metric is None else geometry.metric
         with np.errstate(all="ignore"):

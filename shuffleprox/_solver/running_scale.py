@@ -44,7 +44,7 @@ class RunningScale:
     first: Floats | None = field(default_factory=lambda: np.empty((2, 0)))  # targets and weights
 
     @classmethod
-    def after_fit(cls, scale: Scale, units: Floats, weight_rms: float) -> "RunningScale":
+    def after_fit(cls, scale: Scale, units: Floats, weight_rms: float) -> RunningScale:
         units = np.minimum(units, _MOST_UNIT * scale.unit)  # outliers inflate a fit's objective
         return cls(units, weight_rms, median=scale.median, reach=scale.unit, first=None)
 

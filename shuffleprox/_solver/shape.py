@@ -39,7 +39,7 @@ class Shape(NamedTuple):
     n_free: int = 0  # columns that the penalty does not hold
 
     @classmethod
-    def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> "Shape":
+    def of(cls, problem: Problem, coordinates: Coordinates, is_exact: bool) -> Shape:
         data, row_size, penalty = problem.design.data, problem.design.row_size, coordinates.penalty
         row_bytes = 8.0 * data.n_columns
         if data.is_sparse:  # centring adds entries, and well-filled rows get a dense copy too
@@ -113,7 +113,7 @@ class Shape(NamedTuple):
         most = math.sqrt(self.memory / (8 * tuning.FACTOR_COPIES))
         return min(most, tuning.DEAR_FACTOR_SIZE) if self.is_sparse else most
 
-    def with_columns(self, n_columns: int) -> "Shape":
+    def with_columns(self, n_columns: int) -> Shape:
         """The columns that L1 keeps are the fuller ones."""
         row_size = min(self.row_size * (n_columns / max(self.n_columns, 1)) ** 0.5, n_columns)
         return self._replace(n_columns=n_columns, row_size=row_size)

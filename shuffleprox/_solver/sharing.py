@@ -11,7 +11,7 @@ from concurrent.futures import Future, wait
 from copy import copy
 from typing import Any, NamedTuple
 
-from shuffleprox._data.blocks import Block, Dataset, Result
+from shuffleprox._data.blocks import Block, Dataset
 from shuffleprox._data.columns import UsedColumns
 from shuffleprox._data.memory import total_memory
 from shuffleprox._solver import tuning
@@ -51,7 +51,7 @@ class Request(NamedTuple):
 class States(dict[int, RowState]):
     """One block's, by seat."""
 
-    def __copy__(self) -> "States":
+    def __copy__(self) -> States:
         return States({seat: copy(state) for seat, state in self.items()})
 
 
@@ -82,7 +82,7 @@ class SharedPasses:
         self._requests: list[Request] = []
         self._lock, self._turns = threading.Lock(), threading.Semaphore(n_jobs)
 
-    def run(self, seat: int, job: Callable[[Dataset], Result]) -> Result:
+    def run[Result](self, seat: int, job: Callable[[Dataset], Result]) -> Result:
         with self._turns:
             if self._cancelled.is_set():
                 raise Cancelled
@@ -149,7 +149,7 @@ class _Seat(Dataset):
         call = Call(self._seat, function, args, True, reads_rows)
         return self._passes.ask(call, ("fold",), own or ())
 
-    def chain(
+    def chain[Result](
         self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any
     ) -> Result:
         return self._passes.ask(Call(self._seat, function, args), ("chain", seed), value)

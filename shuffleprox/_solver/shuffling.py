@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
     @classmethod
     def preconditioned(
         cls, frame: Frame, penalty: Penalty, unit: float, has_intercept: bool
-    ) -> "Geometry":
+    ) -> Geometry:
         metric, squared_norm = None, float(frame.variance.sum())
         if frame.basis is None or penalty.l2 > 0:
             # The objective's curvature, were the residuals spread smoothly over one unit.
@@ -62,7 +62,7 @@ class Geometry(NamedTuple):
         return cls(frame, metric, has_intercept, squared_norm, squared_norm)
 
     @classmethod
-    def unchanged(cls, moments: Moments, has_intercept: bool) -> "Geometry":
+    def unchanged(cls, moments: Moments, has_intercept: bool) -> Geometry:
         """The user's own coordinates."""
         second_moment = moments.variance() + moments.mean**2
         squared_norm = float(second_moment.sum()) + has_intercept
@@ -98,7 +98,7 @@ class Iterate:
     total: Floats | None = None  # the sum of the last `n_summed` iterates
     n_summed: int = 0
 
-    def summing(self) -> "Iterate":
+    def summing(self) -> Iterate:
         """A copy that sums the iterates from here on."""
         return Iterate(self.model.copy(), self.n_steps, np.zeros_like(self.model))
 

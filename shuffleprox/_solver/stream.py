@@ -65,7 +65,7 @@ class Stream:
     @classmethod
     def after_fit(
         cls, design: Design, columns: UsedColumns, weight: float, scale: Scale, units: Floats
-    ) -> "Stream":
+    ) -> Stream:
         stream, n_rows = cls(None), design.data.n_weighted
         moments, frame = design.columns.moments, stream.frame
         frame.past = Moments(n_rows, moments.mean, n_rows * moments.variance())
@@ -82,7 +82,7 @@ class Stream:
         return stream
 
     @classmethod
-    def from_first_format(cls, old: dict[str, Any]) -> "Stream":
+    def from_first_format(cls, old: dict[str, Any]) -> Stream:
         seen, n_weighted = Moments(**old["seen"]), old["n_weighted"]
         mean_weight = seen.weight / n_weighted
         stream = cls(None)

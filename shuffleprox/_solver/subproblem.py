@@ -55,7 +55,7 @@ class Method(Protocol):
     def cost(self, shape: Shape, n_rows: float) -> float:
         """Of solving on a working set of that size."""
 
-    def solve(self, sub: "Subproblem", progress: Progress) -> Outcome: ...
+    def solve(self, sub: Subproblem, progress: Progress) -> Outcome: ...
 
 
 class Pieces(NamedTuple):

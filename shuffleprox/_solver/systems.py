@@ -47,7 +47,7 @@ class ColumnSystem:
         self.is_used = np.append(np.ones(rows.n_columns), has_intercept)
 
     @property
-    def inner(self) -> "ColumnSystem":
+    def inner(self) -> ColumnSystem:
         """The system that does the work."""
         return self
 

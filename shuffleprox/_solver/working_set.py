@@ -75,7 +75,7 @@ class RowState:
     norm: Array | None
     is_borrowed = False
 
-    def __copy__(self) -> "RowState":
+    def __copy__(self) -> RowState:
         """A twin that leaves this one's arrays as they are, by copying before it writes."""
         twin = type(self)()
         vars(twin).update(vars(self), is_borrowed=True)

@@ -70,22 +70,22 @@ def repair(
     evidence = with_multipliers(problem, model, trial.evidence, trial.multipliers)
     evidence, constraints, walls = compensated(problem, evidence), problem.penalty.constraints, []
     sums = evidence.sums.reshape(_core.N_SUM_LINES, *model.shape).transpose(2, 0, 1).copy()
-    wanted = np.array(list(map(penalty_slope, parts, model[:-1].T, sums)))
+    wanted = np.array(list(map(penalty_slope, parts, model[:-1].T, sums, strict=True)))
     slopes = _opposed(wanted)
     if constraints is not None and trial.multipliers is not None:
         slopes[:, constraints.columns] = wanted[:, constraints.columns]
-        walls = list(map(partial(WallRepairs, constraints), trial.multipliers.T, model.T))
-    best, absorbed, ridge = trial, np.zeros(system.size), np.concatenate(ridges)
-    give, given = np.concatenate(list(map(find_give, parts, rooms))), np.zeros(system.size)
-    most, ridge = np.concatenate([most_given(part, evidence) for part in parts]), ridge + give
-    if len(
-        parts[0].subproblem.coordinates.free
-    ):  # the flows may span only some of their directions
-        ridge += (
-            tuning.FREE_RIDGE
-            * room[: len(dual)].max()
-            * np.concatenate([part.scale() for part in parts]) ** 2
+        walls = list(
+            map(partial(WallRepairs, constraints), trial.multipliers.T, model.T, strict=True)
         )
+    best, absorbed, ridge = trial, np.zeros(system.size), np.concatenate(ridges)
+    give, given = (
+        np.concatenate(list(map(find_give, parts, rooms, strict=True))),
+        np.zeros(system.size),
+    )
+    most, ridge = np.concatenate([most_given(part, evidence) for part in parts]), ridge + give
+    if len(parts[0].subproblem.coordinates.free):  # the flows may span few of their directions
+        scale = np.concatenate([part.scale() for part in parts])
+        ridge += tuning.FREE_RIDGE * room[: len(dual)].max() * scale**2
     diagonal = np.concatenate(diagonals) + ridge
     (sent, spent), has_new_room = np.zeros((2, len(dual))), True
     for _ in range(tuning.MAX_REPAIRS):

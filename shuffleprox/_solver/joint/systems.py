@@ -247,7 +247,7 @@ class ThresholdSystem(JointSystem):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         check_factor_size(self.n_rows)
-        self.systems = list(map(self._class_system, self.parts, self.intercepts))
+        self.systems = list(map(self._class_system, self.parts, self.intercepts, strict=True))
 
     def _class_system(self, part: Piecewise, intercept: int) -> RowSystem | WalledSystem:
         has_intercept = intercept not in self.held
