@@ -101,7 +101,16 @@ def rival_objectives(case: Case, residual: np.ndarray | None) -> Iterator[float]
     hints = [None] if residual is None else [residual, None]
     for hint, whiten, version in product(hints, (True, False), [case, *tame]):
         if found := attempt(partial(version.solve, whiten, hint), JUDGE_SECONDS):
+            if version is not case and not is_feasible(case, found[0][0]):
+                continue  # its multipliers do not price what it breaks
             yield case.score(*found[0], exactly=True) + collinear_gain(case, *found[0][::2])
+
+
+def is_feasible(case: Case, coef: np.ndarray) -> bool:
+    if case.constraints is None:
+        return True
+    violations, sizes = case.violations(coef)
+    return bool((violations <= SCORING_ERROR * sizes).all())
 
 
 def collinear_gain(case: Case, coef: np.ndarray, prices: np.ndarray) -> float:
