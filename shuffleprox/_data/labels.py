@@ -32,7 +32,9 @@ def find_labels(y: Array) -> Array:
             if int(ends[1]) - int(ends[0]) == 1:
                 return ends
         labels = np.sort(y) if y.dtype.kind in "iuf" else np.unique(y)
-        numbers = labels = np.concatenate([labels[:1], labels[1:][labels[1:] != labels[:-1]]])
+        is_new = np.ones(len(labels), bool)
+        is_new[1:] = labels[1:] != labels[:-1]
+        numbers = labels = labels[is_new]
     if numbers.dtype.kind in "fc" and (check_numbers(numbers, "y") % 1).any():
         raise ValueError(
             "Unknown label type: continuous. A classifier needs classes, but y has fractions."

@@ -352,7 +352,8 @@ def _absorb(
     if penalty.low is not None and penalty.high is not None:
         # The weight gains by `residual` in the direction that v favours, and by less in the other.
         gains = np.array([residual, residual - 2 * np.abs(v)])
-        gains = np.where(is_free, np.maximum(np.where(v > 0, gains, gains[::-1]), 0.0), 0.0)
+        gains = np.where(v > 0, gains, gains[::-1])
+        gains = np.where(is_free, np.maximum(gains, 0.0), 0.0)
         distances = np.array([weights - penalty.low, penalty.high - weights])
         is_near = distances / (evidence.loss + tuning.LEAST_VARIANCE) < reach
         bounded_gap = float(gains[is_near] @ distances[is_near])

@@ -158,4 +158,5 @@ def guess_residuals(piecewise: Piecewise) -> Floats:
         residual = residual.copy()
         residual[count : piecewise.n_held] *= is_wall[count : piecewise.n_held]
     side = np.where(piecewise.high == 0, 1.0, -1.0)
-    return np.where(is_wall, side * np.maximum(side * residual, tuning.INSET * spans), residual)
+    clearance = np.maximum(side * residual, tuning.INSET * spans)
+    return np.where(is_wall, side * clearance, residual)

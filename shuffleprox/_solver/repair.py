@@ -41,7 +41,8 @@ def find_room(piecewise: Piecewise) -> tuple[Floats, Floats, Floats]:
     low, high = piecewise.low.copy(), piecewise.high.copy()
     low[:count], high[:count] = own.low, own.high
     at_end = tuning.EFFECT_END_ROOM if sub.coordinates.has_effects else tuning.END_ROOM
-    room = np.maximum(np.minimum(dual - low, high - dual), 0.0) + at_end * np.abs(dual)
+    room = np.minimum(dual - low, high - dual)
+    room = np.maximum(room, 0.0) + at_end * np.abs(dual)
     if sub.problem.task.loss.epsilon:  # a row in the tube can take either sign
         room[:count] += at_end * (own.high - own.low) / sub.problem.task.loss.lipschitz
     room[:count] = np.minimum(room[:count], piecewise.dual_room())

@@ -55,7 +55,8 @@ def choose_members(sub: Subproblem) -> Members:
     (n_rows, n_classes), everyone = terms.shape, np.arange(len(terms))
     second = np.partition(terms, -2, axis=1)[:, -2]
     doubts, top = class_doubts(sub.problem.task), terms.argmax(axis=1)
-    trails = -terms / np.maximum(doubts, doubts[top, None])
+    doubt = np.maximum(doubts, doubts[top, None])
+    trails = -terms / doubt
     trails[everyone, top] = np.inf
     is_member = np.zeros(terms.shape, bool)
     is_member[everyone, top] = is_member[everyone, trails.argmin(axis=1)] = True
