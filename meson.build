@@ -68,10 +68,19 @@ py.extension_module(
   subdir: 'shuffleprox',
 )
 
+py.extension_module(
+  '_steps',
+  'shuffleprox/_steps.pyx',
+  include_directories: 'src_cpp',
+  override_options: ['cython_language=cpp'],
+  install: true,
+  subdir: 'shuffleprox',
+)
+
 install_subdir(
   'shuffleprox',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_files: ['_core.pyx', '_kernels.pxd'],
+  exclude_files: ['_core.pyx', '_kernels.pxd', '_steps.pyx'],
   exclude_directories: ['__pycache__', '_solver/__pycache__', '_data/__pycache__', '_estimators/__pycache__', '_inference/__pycache__'],
 )

@@ -15,6 +15,7 @@ import features
 import headline
 import quantiles
 import scaling
+import steps
 import terms
 from data import Library
 
@@ -31,6 +32,7 @@ SECTIONS = {
     "curves": headline.curves,
     "penalties": features.penalties,
     "strengths": features.strengths,
+    "steps": steps.steps,
     "constraints": terms.constraints,
     "huber": terms.huber,
     "factors": terms.factors,

@@ -4,7 +4,9 @@ from typing import Any
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Loss, Penalty, Targets
 from shuffleprox._solver.ascent import AscentJob
+from shuffleprox._solver.balancing import BalancedEpoch
 from shuffleprox._solver.elimination import Holders, Lines
+from shuffleprox._solver.epochs import ShuffleJob
 from shuffleprox._solver.feasible import Projection
 from shuffleprox._solver.goal import Target
 from shuffleprox._solver.interior import InteriorJob
@@ -12,7 +14,6 @@ from shuffleprox._solver.joint.flows import Flows
 from shuffleprox._solver.joint.systems import ClassPairs
 from shuffleprox._solver.multipliers import MultipliersJob
 from shuffleprox._solver.piecewise import Piecewise
-from shuffleprox._solver.shuffling import ShuffleJob
 from shuffleprox._solver.subproblem import Pieces
 from shuffleprox._solver.working_set import Odds, Ranking, RowState
 from shuffleprox._typing import Array, Floats, Indices
@@ -62,6 +63,9 @@ def substitute(factor: Lines, is_backward: bool, x: Floats) -> None: ...
 def permute(order: Indices, seed: int) -> None: ...
 def shuffle(rows: Rows, targets: Targets, penalty: Penalty, job: ShuffleJob) -> None: ...
 def shuffle_jointly(rows: Rows, targets: Targets, penalty: Penalty, job: ShuffleJob) -> None: ...
+def balance(
+    rows: Rows, job: ShuffleJob, labels: Array | None, epoch: BalancedEpoch, is_early: Array
+) -> None: ...
 def scan(
     rows: Rows,
     targets: Targets,

@@ -327,6 +327,8 @@ cdef cpp.ShuffleJob as_shuffle_job(job, Index n_columns, Index n_outputs) except
         job.is_guarded,
         writing(job.model, (n_columns + 1) * n_outputs),
         writing(job.total, (n_columns + 1) * n_outputs),
+        writing(job.slopes, len(job.order)),
+        writing_int32(job.rivals, len(job.order)),
     )
 
 
@@ -346,6 +348,33 @@ def shuffle_jointly(rows, targets, penalty, job):
     cdef cpp.ShuffleJob work = as_shuffle_job(job, matrix.n_columns, labels.n_classes)
     with nogil:
         kernels.shuffle_jointly(matrix, labels, terms, work)
+
+
+def balance(rows, job, labels, epoch, is_early):
+    """On the steps that `job` has taken. It updates `epoch`."""
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef Index count = len(job.order), n_outputs = len(epoch.mean)
+    cdef Index size = (matrix.n_columns + 1) * n_outputs
+    cdef cpp.BalanceJob work = cpp.BalanceJob(
+        as_index(job.order),
+        reading(job.slopes, count),
+        <const int32_t*>address(job.rivals, count, 4),
+        <const int32_t*>address(labels, matrix.n_rows, 4),
+        count,
+        n_outputs,
+        reading(epoch.metric, matrix.n_columns),
+        job.has_intercept,
+        reading(epoch.mean, size),
+        writing(epoch.signed_sum, size),
+        writing(epoch.total, size),
+        epoch.net,
+        epoch.sum_with_mean,
+        epoch.mean_with_mean,
+        <uint8_t*>address(is_early, count, 1, PyBUF_WRITABLE),
+    )
+    with nogil:
+        kernels.balance(matrix, work)
+    epoch.net, epoch.sum_with_mean = work.net, work.sum_with_mean
 
 
 def scan(rows, targets, model, dual_sum, dual=None, takes_subgradients=True, residual=None,

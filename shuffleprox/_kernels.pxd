@@ -48,6 +48,25 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         bint is_guarded
         double* model
         double* iterate_sum
+        double* slopes
+        int32_t* rivals
+
+    struct BalanceJob:
+        const Index* order
+        const double* slopes
+        const int32_t* rivals
+        const int32_t* labels
+        Index n_steps
+        Index n_outputs
+        const double* metric
+        double intercept_metric
+        const double* mean
+        double* signed_sum
+        double* total
+        double net
+        double sum_with_mean
+        double mean_with_mean
+        uint8_t* is_early
 
     struct RowTotals:
         double loss, gap, mass, exposure
@@ -228,6 +247,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void gram(const Matrix&, const Index*, Index, const double*, double, const Lapack&,
                   double*) except +
         void permute(Index*, Index, uint64_t)
+        void balance(const Matrix&, BalanceJob&) except +
         void shuffle(const Matrix&, const Targets&, const Penalty&, const ShuffleJob&) except +
         void scan(const Matrix&, const Targets&, ScanJob&) except +
         void column_gap(const Penalty&, ColumnGapJob&)

@@ -1,16 +1,19 @@
-"""Algorithm 1 for any problem, in plain Python."""
+"""Algorithm 1 for any problem, from Python callables."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from functools import partial
+from itertools import cycle, islice
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
 from shuffleprox._estimators.parameters import check_parameter, draw_seed, is_number
-from shuffleprox._orders import ORDERS, SCHEDULES, epoch_orders
-from shuffleprox._typing import Floats
+from shuffleprox._orders import ORDERS, SCHEDULES, balanced_order, epoch_orders
+from shuffleprox._steps import Run
+from shuffleprox._typing import Floats, Indices
 
 
 def minimize(
@@ -41,10 +44,10 @@ def minimize(
         The number of components.
     prox : callable, default=None
         `prox(v, eta)` gives the prox of `eta * psi` at v; see `shuffleprox.prox`. None is psi = 0.
-    shuffle : {"rr", "ss", "ig", "gd", "iid"} or iterable of int, default="rr"
-        The estimators' orders, which a seed makes the same as theirs; "iid", which draws with
-        replacement; or your own indices. Those must number at least `n_steps`, or exactly n, which
-        are then repeated. Under "gd" a step uses the mean of all n subgradients and is an epoch.
+    shuffle : {"rr", "ss", "ig", "gd", "iid", "grab"} or iterable of int, default="rr"
+        The estimators' orders, which a seed makes the same as theirs, or your own indices. Those
+        must number at least `n_steps`, or exactly n, which are then repeated. Under "gd" a step
+        uses the mean of all n subgradients and is an epoch.
     n_steps : int
         The number of steps, a multiple of n or not.
     step : callable
@@ -78,53 +81,50 @@ def minimize(
     >>> print(result.x.round(1))
     [3.]
     """
-    check_parameter("n", n, "minimize", "max_iter")
-    check_parameter("n_steps", n_steps, "minimize", "max_iter")
+    check_parameter("n", n, "minimize", "count")
+    check_parameter("n_steps", n_steps, "minimize", "count")
     check_parameter("random_state", random_state, "minimize")
     if not callable(step):
         raise TypeError(f"step must be a callable, such as lambda t: 0.1 / t. Got {step!r}.")
-    x = np.array(x0, dtype=float)
+    x = np.array(x0, dtype=float, order="C")
     if not np.isfinite(x).all():
         raise ValueError("x0 contains NaN or infinity.")
-    is_gd = isinstance(shuffle, str) and shuffle == "gd"
-    indices = _indices(shuffle, n, n_steps, random_state)
-    epoch_length = 1 if is_gd else n
-
-    # A suffix may start in one epoch and end in the next, at step `n_steps` alone.
-    total, epoch_total, last_total = np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
-    history: list[float] = []
-    for t in range(1, n_steps + 1):
-        eta = step(t)
-        if not (is_number(eta) or (np.ndim(eta) == 0 and np.isfinite(eta))) or eta < 0:
-            raise ValueError(f"step returned {eta!r} at step {t}; it must be finite and 0 or more.")
-        components = range(n) if is_gd else [next(indices)]
-        slopes = (_checked("subgradient", subgradient(x, i), x, t) for i in components)
-        with np.errstate(over="ignore", invalid="ignore"):
-            point = x - eta * (sum(slopes) / len(components))
-        if not np.isfinite(point).all():
-            raise ValueError(f"The iterate overflowed at step {t}; use a smaller step.")
-        x = point if prox is None else _checked("prox", prox(point, eta), x, t)
-
-        total += x
-        epoch_total += x
-        if t > n_steps - epoch_length:
-            last_total += x
-        if t % epoch_length and t < n_steps:
+    kind, convert = shuffle if isinstance(shuffle, str) else None, partial(_convert, x.shape)
+    orders, length = _orders(shuffle, n, n_steps, random_state), 1 if kind == "gd" else n
+    balancer = _Balancer(next(orders), x.size) if kind == "grab" else None
+    run = Run(x, subgradient, n if kind == "gd" else 0, prox, step, convert, _fail)
+    total, last_total, history = np.zeros_like(x), np.zeros_like(x), []
+    is_watched = objective is not None or callback is not None
+    while run.t < n_steps:
+        whole = next(orders) if balancer is None else balancer.next_order()
+        order = whole[: n_steps - run.t].tolist()
+        # The suffix may start in one epoch and end in the next.
+        cut, epoch_total = max(n_steps - length - run.t, 0), np.zeros_like(x)
+        if 0 < cut < len(order):
+            run.take_steps(order[:cut], epoch_total, balancer)
+            run.take_steps(order[cut:], last_total, balancer)
+            epoch_total += last_total
+        else:
+            run.take_steps(order, epoch_total, balancer)
+            last_total += epoch_total if cut == 0 else 0.0
+        total += epoch_total
+        if not is_watched and run.t < n_steps:
             continue
         result = OptimizeResult(
-            x=x.copy(),
-            x_suffix=(last_total if t == n_steps else epoch_total) / min(t, epoch_length),
-            x_average=total / t,
-            nit=t,
-            n_epochs=-(-t // epoch_length),
+            x=run.x.copy(),
+            x_suffix=(last_total if run.t == n_steps else epoch_total) / min(run.t, length),
+            x_average=total / run.t,
+            nit=run.t,
+            n_epochs=-(-run.t // length),
             success=True,
-            message="Took every step." if t == n_steps else "Running.",
+            message="Took every step." if run.t == n_steps else "Running.",
         )
-        epoch_total = np.zeros_like(x)
         if objective is not None:
-            history.append(float(_checked("objective", objective(x), np.empty(()), t, True)))
+            history.append(float(_convert((), "objective", objective(run.x), run.t)))
+            if math.isnan(history[-1]):
+                _fail("objective", history[-1], run.t)
             result.fun = history[-1]
-        if callback is not None and _wants_to_stop(callback, result) and t < n_steps:
+        if callback is not None and _wants_to_stop(callback, result) and run.t < n_steps:
             result.update(success=False, message="Stopped by the callback.")
             break
     if objective is not None:
@@ -146,17 +146,17 @@ def schedule(learning_rate: str, eta: float, n_steps: int) -> Callable[[int], fl
     """
     check_parameter("learning_rate", learning_rate, "schedule")
     factor = SCHEDULES[learning_rate].factor
-    return lambda t: eta * float(factor(np.array(float(t)), n_steps))
+    return lambda t: eta * factor(float(t), n_steps)
 
 
-def _indices(shuffle: Any, n: int, n_steps: int, random_state: Any) -> Iterator[int]:
-    if isinstance(shuffle, str) and shuffle in (*ORDERS, "iid"):
-        epochs = epoch_orders(shuffle, n, draw_seed(random_state))
-        return chain.from_iterable(order.tolist() for order in epochs)
+def _orders(shuffle: Any, n: int, n_steps: int, random_state: Any) -> Iterator[Indices]:
+    """Of each epoch."""
+    if isinstance(shuffle, str) and shuffle in ORDERS:
+        return epoch_orders(shuffle, 1 if shuffle == "gd" else n, draw_seed(random_state))
     if isinstance(shuffle, str) or not isinstance(shuffle, Iterable):
         raise ValueError(
-            f"shuffle must be one of {', '.join(map(repr, (*ORDERS, 'iid')))}, or a sequence of "
-            f"indices. Got {shuffle!r} instead."
+            f"shuffle must be one of {', '.join(map(repr, ORDERS))}, or a sequence of indices. "
+            f"Got {shuffle!r} instead."
         )
     given = np.array(list(islice(shuffle, max(n_steps, n + 1))))
     if len(given) < n_steps and len(given) != n:
@@ -165,19 +165,50 @@ def _indices(shuffle: Any, n: int, n_steps: int, random_state: Any) -> Iterator[
         )
     if given.ndim != 1 or given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= n:
         raise ValueError(f"The indices in shuffle must be integers from 0 to {n - 1}.")
-    return iter(np.resize(given, n_steps).tolist())
+    return cycle(given[start : start + n] for start in range(0, len(given), n))
 
 
-def _checked(name: str, value: Any, like: Floats, t: int, may_be_infinite: bool = False) -> Floats:
+class _Balancer:
+    """The order "grab", from the subgradients that it is called with."""
+
+    def __init__(self, order: Indices, size: int) -> None:
+        self.order = order
+        self.is_early: list[bool] = []
+        self.mean, self.total, self.signed_sum = np.zeros((3, size))
+
+    def __call__(self, slope: Floats) -> None:
+        self.total += slope.ravel()
+        centred = slope.ravel() - self.mean
+        self.is_early.append(is_early := bool(self.signed_sum.dot(centred) < 0))
+        (np.add if is_early else np.subtract)(self.signed_sum, centred, self.signed_sum)
+
+    def next_order(self) -> Indices:
+        if self.is_early:
+            self.order = balanced_order(self.order, np.array(self.is_early))
+            self.mean, self.is_early = self.total / len(self.order), []
+            self.total[:] = self.signed_sum[:] = 0.0
+        return self.order
+
+
+def _convert(shape: tuple[int, ...], name: str, value: Any, t: int) -> Any:
+    if name == "step":
+        is_real = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
+        return float(value) if is_number(value) or is_real else _fail(name, value, t)
     try:
-        array = np.array(value, dtype=float)
+        array = np.array(value, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} returned no array of numbers at step {t}: {error}") from error
-    if array.shape != like.shape:
-        raise ValueError(f"{name} returned shape {array.shape} at step {t}, not {like.shape}.")
-    if np.isnan(array).any() if may_be_infinite else not np.isfinite(array).all():
-        raise ValueError(f"{name} returned NaN or infinity at step {t}.")
+    if array.shape != shape:
+        raise ValueError(f"{name} returned shape {array.shape} at step {t}, not {shape}.")
     return array
+
+
+def _fail(name: str, value: Any, t: int) -> NoReturn:
+    if name == "step":
+        raise ValueError(f"step returned {value!r} at step {t}; it must be finite and 0 or more.")
+    if np.isfinite(value).all():
+        raise ValueError(f"The iterate overflowed at step {t}; use a smaller step.")
+    raise ValueError(f"{name} returned NaN or infinity at step {t}.")
 
 
 def _wants_to_stop(callback: Callable[[OptimizeResult], Any], result: OptimizeResult) -> bool:

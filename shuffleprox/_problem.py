@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -52,6 +52,11 @@ class Loss(NamedTuple):
     @property
     def least_slope(self) -> float:
         return min(-self.low, self.high)
+
+    @property
+    def mean_slope(self) -> float:
+        """The harmonic mean of the two, as an extreme quantile's curvature goes by the lesser."""
+        return 2 * self.low * self.high / (self.low - self.high)
 
     @property
     def quantile(self) -> float:
@@ -140,6 +145,10 @@ class Task(NamedTuple):
         return Targets(self.loss, y, weight)
 
 
+def soft_threshold(values: Any, threshold: Floats | float) -> Floats:
+    return np.subtract(values, np.minimum(np.maximum(values, -threshold), threshold))
+
+
 class Penalty(NamedTuple):
     """The sum of factor_j (l1 |w_j| + l2 w_j^2 / 2), with low <= w <= high (both or neither)."""
 
@@ -213,6 +222,5 @@ class Penalty(NamedTuple):
         return model
 
     def prox(self, point: Floats, step: Floats | float) -> Floats:
-        threshold = step * self.l1s
-        shrunk = point.T - np.clip(point.T, -threshold, threshold)
+        shrunk = soft_threshold(point.T, step * self.l1s)
         return self.clip((shrunk / (1 + step * self.l2s)).T)

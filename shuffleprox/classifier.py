@@ -6,7 +6,6 @@ import numpy as np
 
 from shuffleprox._data.checks import check_y
 from shuffleprox._data.labels import find_labels
-from shuffleprox._estimators.base import MAX_ITER
 from shuffleprox._estimators.docstrings import with_shared_docs
 from shuffleprox._estimators.hinge import HingeModel
 from shuffleprox._estimators.streaming import StreamingModel
@@ -72,9 +71,9 @@ class ShuffleSVC(HingeModel, StreamingModel):
         class_weight: Any = None,
         tol: float | None = 1e-4,
         shuffle: str = "rr",
-        max_iter: int = MAX_ITER,
+        max_iter: int | None = None,
         learning_rate: str = "linear",
-        eta0: float | str = "auto",
+        eta0: Any = "auto",
         precondition: bool = True,
         iterate: str = "last",
         positive: bool = False,

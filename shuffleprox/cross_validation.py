@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from shuffleprox._estimators.base import MAX_ITER
 from shuffleprox._estimators.docstrings import with_shared_docs
 from shuffleprox._estimators.hinge import HingeModel
 from shuffleprox._estimators.regression import AbsoluteModel, PinballModel
@@ -60,9 +59,9 @@ class ShuffleSVCCV(SearchModel, HingeModel):
         tol: float | None = 1e-4,
         scoring: Any = None,
         shuffle: str = "rr",
-        max_iter: int = MAX_ITER,
+        max_iter: int | None = None,
         learning_rate: str = "linear",
-        eta0: float | str = "auto",
+        eta0: Any = "auto",
         precondition: bool = True,
         iterate: str = "last",
         positive: bool = False,
@@ -128,9 +127,9 @@ class ShuffleL1RegressorCV(SearchModel, AbsoluteModel):
         tol: float | None = 1e-6,
         scoring: Any = None,
         shuffle: str = "rr",
-        max_iter: int = MAX_ITER,
+        max_iter: int | None = None,
         learning_rate: str = "linear",
-        eta0: float | str = "auto",
+        eta0: Any = "auto",
         precondition: bool = True,
         iterate: str = "last",
         positive: bool = False,
@@ -198,9 +197,9 @@ class ShuffleQuantileRegressorCV(SearchModel, PinballModel):
         tol: float | None = 1e-6,
         scoring: Any = None,
         shuffle: str = "rr",
-        max_iter: int = MAX_ITER,
+        max_iter: int | None = None,
         learning_rate: str = "linear",
-        eta0: float | str = "auto",
+        eta0: Any = "auto",
         precondition: bool = True,
         iterate: str = "last",
         positive: bool = False,

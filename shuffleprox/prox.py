@@ -9,13 +9,14 @@ Where psi is the indicator of a set, that is the projection on it, whatever eta 
 array([2., 0.])
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shuffleprox._estimators.parameters import check_parameter
-from shuffleprox._problem import Penalty
+from shuffleprox._problem import soft_threshold
 from shuffleprox._typing import Floats
 
 __all__ = ["box", "elastic_net", "group_lasso", "l1", "l1_ball", "l2_ball", "simplex", "squared_l2"]
@@ -24,15 +25,19 @@ Prox = Callable[[ArrayLike, float], Floats]
 
 
 def _floats(v: ArrayLike) -> Floats:
-    return np.array(v, dtype=float)
+    return np.array(v, float)
 
 
 def elastic_net(alpha: float = 1.0, l1_ratio: float = 0.5) -> Prox:
     """psi(x) = alpha (l1_ratio |x|_1 + (1 - l1_ratio) |x|^2 / 2), the estimators' penalty."""
     check_parameter("alpha", alpha, "this prox")
     check_parameter("l1_ratio", l1_ratio, "this prox")
-    penalty = Penalty(alpha * l1_ratio, alpha * (1 - l1_ratio))
-    return lambda v, eta: penalty.prox(_floats(v), eta)
+    l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
+    if l1 == 0:
+        return lambda v, eta: np.asarray(v, float) / (1 + eta * l2)
+    if l2 == 0:
+        return lambda v, eta: soft_threshold(np.asarray(v, float), eta * l1)
+    return lambda v, eta: soft_threshold(np.asarray(v, float), eta * l1) / (1 + eta * l2)
 
 
 def l1(alpha: float = 1.0) -> Prox:
@@ -63,9 +68,10 @@ def group_lasso(groups: Sequence[Sequence[int]], alpha: float = 1.0) -> Prox:
 
     def prox(v: ArrayLike, eta: float) -> Floats:
         x = _floats(v)
-        norms = np.sqrt(np.bincount(owner, x[index] ** 2))
-        kept = np.maximum(norms - eta * alpha, 0.0)
-        x[index] *= np.divide(kept, norms, out=kept, where=norms > 0)[owner]
+        values = x[index]
+        norms = np.sqrt(np.bincount(owner, values * values))
+        threshold = eta * alpha
+        x[index] = values * (1 - threshold / np.maximum(norms, threshold or 1.0))[owner]
         return x
 
     return prox
@@ -73,10 +79,12 @@ def group_lasso(groups: Sequence[Sequence[int]], alpha: float = 1.0) -> Prox:
 
 def box(low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Prox:
     """The set low <= x <= high."""
-    penalty = Penalty(low=_floats(low), high=_floats(high))
-    if not np.all(_floats(low) <= _floats(high)):
+    least, most = _floats(low), _floats(high)
+    if not np.all(least <= most):
         raise ValueError("A box needs low <= high, with no NaN.")
-    return lambda v, eta: penalty.clip(_floats(v))
+    if np.ndim(most) == 0 and most == np.inf:
+        return lambda v, eta: np.maximum(v, least)
+    return lambda v, eta: np.minimum(np.maximum(v, least), most)
 
 
 def l2_ball(radius: float = 1.0) -> Prox:
@@ -84,9 +92,9 @@ def l2_ball(radius: float = 1.0) -> Prox:
     check_parameter("radius", radius, "l2_ball", "alpha")
 
     def prox(v: ArrayLike, eta: float) -> Floats:
-        x = _floats(v)
-        norm = float(np.linalg.norm(x))
-        return x if norm <= radius else x * (radius / norm)
+        x = np.asarray(v, float)
+        norm = math.sqrt(np.vdot(x, x))
+        return x.copy() if norm <= radius else x * (radius / norm)
 
     return prox
 
@@ -96,10 +104,11 @@ def simplex(total: float = 1.0) -> Prox:
     check_parameter("total", total, "simplex", "alpha")
 
     def prox(v: ArrayLike, eta: float) -> Floats:
-        x = _floats(v)
-        x -= x.max()  # so that a large offset cannot swallow `total`
-        sums = np.cumsum(np.sort(x, axis=None)[::-1])
-        return np.maximum(x - ((sums - total) / np.arange(1, x.size + 1)).max(), 0.0)
+        x = np.asarray(v, float)
+        falling = np.sort(x, axis=None)[::-1]
+        top = falling[0]  # comes off first, so that a large offset cannot swallow `total`
+        sums = (falling - top).cumsum()
+        return np.maximum((x - top) - ((sums - total) / np.arange(1.0, x.size + 1)).max(), 0.0)
 
     return prox
 
@@ -110,7 +119,7 @@ def l1_ball(radius: float = 1.0) -> Prox:
     onto_simplex = simplex(radius)
 
     def prox(v: ArrayLike, eta: float) -> Floats:
-        x = _floats(v)
-        return x if np.abs(x).sum() <= radius else np.sign(x) * onto_simplex(np.abs(x), eta)
+        sizes = np.abs(v, dtype=float)
+        return _floats(v) if sizes.sum() <= radius else np.copysign(onto_simplex(sizes, eta), v)
 
     return prox

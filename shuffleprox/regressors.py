@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from shuffleprox._estimators.base import MAX_ITER
 from shuffleprox._estimators.docstrings import with_shared_docs
 from shuffleprox._estimators.regression import AbsoluteModel, PinballModel, StreamingRegressor
 
@@ -56,9 +55,9 @@ class ShuffleL1Regressor(AbsoluteModel, StreamingRegressor):
         delta: float = 0.0,
         tol: float | None = 1e-6,
         shuffle: str = "rr",
-        max_iter: int = MAX_ITER,
+        max_iter: int | None = None,
         learning_rate: str = "linear",
-        eta0: float | str = "auto",
+        eta0: Any = "auto",
         precondition: bool = True,
         iterate: str = "last",
         positive: bool = False,
@@ -123,9 +122,9 @@ class ShuffleQuantileRegressor(PinballModel, StreamingRegressor):
         l1_ratio: float = 1.0,
         tol: float | None = 1e-6,
         shuffle: str = "rr",
-        max_iter: int = MAX_ITER,
+        max_iter: int | None = None,
         learning_rate: str = "linear",
-        eta0: float | str = "auto",
+        eta0: Any = "auto",
         precondition: bool = True,
         iterate: str = "last",
         positive: bool = False,

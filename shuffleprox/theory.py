@@ -19,10 +19,11 @@ from shuffleprox import _core
 from shuffleprox._data.checks import check_rows, check_weights
 from shuffleprox._data.moments import check_finite
 from shuffleprox._estimators.parameters import check_parameter
+from shuffleprox._orders import PAPERS_ORDERS
 from shuffleprox._problem import HINGE, absolute, pinball
 from shuffleprox._typing import Floats
 
-__all__ = ["lipschitz_constant", "lower_bound", "rate"]
+__all__ = ["exponent", "lipschitz_constant", "lower_bound", "rate"]
 
 
 def _positive(**values: ArrayLike) -> list[Floats]:
@@ -61,7 +62,7 @@ def rate(
     Parameters
     ----------
     shuffle : {"rr", "ss", "ig", "gd"}
-        The order.
+        The order. The rr and ss theorems cover neither "iid" nor "grab".
     n, K, G, D : float or array-like
         They broadcast against each other.
     mu : float, default=0.0
@@ -70,6 +71,8 @@ def rate(
         Whether psi is the indicator of a set.
     """
     check_parameter("shuffle", shuffle, "rate")
+    if shuffle not in PAPERS_ORDERS:
+        raise ValueError(f"The paper's theorems on orders do not cover shuffle={shuffle!r}.")
     check_parameter("mu", mu, "rate", "alpha")
     n, K, G, D = np.broadcast_arrays(*_positive(n=n, K=K, G=G, D=D))
     if mu > 0:
@@ -85,6 +88,17 @@ def rate(
     if shuffle == "ss":
         return G * D * np.maximum((n * K) ** -0.25, n**-0.5)
     return G * D / np.sqrt(K)
+
+
+def exponent(shuffle: str, strongly_convex: bool = False) -> float:
+    """The power of K in `rate`'s leading term, while K is well below n.
+
+    >>> from shuffleprox import theory
+    >>> theory.exponent("rr"), theory.exponent("ss", strongly_convex=True)
+    (-0.5, -0.5)
+    """
+    early, late = rate(shuffle, 1e30, [1e10, 1e11], mu=float(strongly_convex))
+    return round(float(np.log10(late / early)), 2)
 
 
 def lower_bound(n: ArrayLike, K: ArrayLike, *, strongly_convex: bool = False) -> Any:

@@ -121,6 +121,7 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
             weights.advance(row, 0, job.steps[t]);
         }
         intercept_sum += intercept;
+        if (job.slopes) job.slopes[t] = slope;
     }
     job.model[rows.n_columns] = intercept;
     if (job.iterate_sum) job.iterate_sum[rows.n_columns] += intercept_sum;
@@ -151,6 +152,10 @@ void take_joint_steps(const Rows& rows, const Labels labels, const Penalty& pena
             const double score = weights[k].predict(row) + intercepts[k * size];
             top = score > highest ? k : top;
             highest = greater(score, highest);
+        }
+        if (job.slopes) {
+            job.slopes[t] = top == own ? 0 : weight;
+            job.rivals[t] = static_cast<std::int32_t>(top);
         }
         for (Index k = 0; k < labels.n_classes; ++k) {
             const double slope = weight * ((k == top) - (k == own));

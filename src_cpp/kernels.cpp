@@ -2,6 +2,7 @@
 // build renames xsimd's namespace, so the linker cannot mix code from different sets.
 #include "algorithm1.hpp"
 #include "ascent.hpp"
+#include "balance.hpp"
 #include "certificate.hpp"
 #include "convert.hpp"
 #include "draw.hpp"
@@ -30,6 +31,7 @@ constinit const Kernels SHUFFLEPROX_TABLE = {
     .row_norms = row_norms,
     .gram = gram,
     .permute = permute<Index>,
+    .balance = balance,
     .shuffle = shuffle,
     .scan = scan,
     .column_gap = column_gap,

@@ -60,7 +60,23 @@ struct ShuffleJob {
     double intercept_metric;  // 0 holds the intercept still
     bool is_guarded;          // cuts short a step that would carry its row past its loss's least
     double* model;
-    double* iterate_sum;  // null, or every iterate is added to it
+    double* iterate_sum;   // null, or every iterate is added to it
+    double* slopes;        // null, or gets the slope of each step's loss
+    std::int32_t* rivals;  // and then, in a joint model, the class that has that slope
+};
+
+// The steps that a ShuffleJob took, and the state of their epoch; see balance.hpp.
+struct BalanceJob {
+    const Index* order;
+    const double* slopes;
+    const std::int32_t *rivals, *labels;  // null unless the model is joint
+    Index n_steps, n_outputs;
+    const double* metric;
+    double intercept_metric;
+    const double* mean;
+    double *signed_sum, *total;
+    double net, sum_with_mean, mean_with_mean;
+    std::uint8_t* is_early;  // gets whether each step's row belongs early in the next epoch
 };
 
 // A compensated sum is four lines of n_columns + 1 values. It equals high + low to within
@@ -317,6 +333,7 @@ struct Kernels {
     void (*gram)(const Matrix&, const Index* rows, Index count, const double* weight, double sign,
                  const Lapack&, double* out);
     void (*permute)(Index* order, Index count, std::uint64_t seed);
+    void (*balance)(const Matrix&, BalanceJob&);
     void (*shuffle)(const Matrix&, const Targets&, const Penalty&, const ShuffleJob&);
     void (*scan)(const Matrix&, const Targets&, ScanJob&);
     void (*column_gap)(const Penalty&, ColumnGapJob&);

@@ -32,8 +32,6 @@ from shuffleprox._typing import Array, Floats
 
 FoldScorer = Callable[[Array, Array, Floats | None], float]  # of y, predictions and weights
 
-MAX_ITER = 10_000
-
 
 class ShuffleModel(CallbackSupportMixin, BaseEstimator):
     """A linear model with one or more problems: one for each class or quantile."""
@@ -218,7 +216,7 @@ class ShuffleModel(CallbackSupportMixin, BaseEstimator):
         return layout.models(coef, self.intercept_)
 
     def _forget_certificate(self) -> None:
-        for name in ("objective_", "dual_gap_", "history_", "rank_"):
+        for name in ("objective_", "dual_gap_", "eta_", "history_", "rank_"):
             self.__dict__.pop(name, None)
 
     def _check_rows(self, X: Any, reset: bool) -> Rows:

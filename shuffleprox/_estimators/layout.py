@@ -89,5 +89,6 @@ class Layout(NamedTuple):
         return self.attributes(np.array(models)) | {
             "objective_": self._each_line(objectives),
             "dual_gap_": self._each_line(gaps),
+            "eta_": self._each_line([solution.eta for solution in solutions]),
             "n_iter_": math.ceil(max(passes) - 1e-6),
         }

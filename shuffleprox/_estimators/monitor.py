@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class Monitor:
         self.models = np.zeros(shape)
         self.records: list[tuple[Any, ...]] = []
         self.is_stopped = False
+        self._aside: defaultdict[int, float] = defaultdict(float)  # seconds, by thread
         self._lock = threading.Lock()
 
     @staticmethod
@@ -62,8 +64,9 @@ class Monitor:
         return partial(self._receive, problem)
 
     def _receive(self, problem: int, report: Report) -> bool:
-        stage, passes, model, objective, gap = report
-        seconds = time.perf_counter() - self.started
+        stage, passes, model, objective, gap, aside = report
+        self._aside[threading.get_ident()] += aside
+        seconds = time.perf_counter() - self.started - self._aside[threading.get_ident()]
         with self._lock:
             self.records.append((problem, stage, passes, seconds, objective, gap))
             if self.estimator.verbose:

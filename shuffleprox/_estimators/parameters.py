@@ -14,6 +14,7 @@ from shuffleprox._solver.problem import Settings
 # Past these, float64 cannot hold the penalty beside the loss, or one of the loss's two slopes.
 MAX_ALPHA, MIN_C, MIN_QUANTILE = 1e100, 1e-100, 1e-9
 MAX_DELTA = 1e100
+DEFAULT_PASSES, DEFAULT_EPOCHS = 10_000, 100  # with a numeric tol, and without
 MAX_C, MAX_L1_C = 1e30, 1e15  # these limit the proof, so they do not apply with tol=None
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -55,6 +56,12 @@ def _is_count(value: Any) -> bool:
 def _is_list_of(value: Any, test: Callable[[Any], bool]) -> bool:
     is_flat = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
     return is_flat and len(value) > 0 and all(map(test, value))
+
+
+def _is_step(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "auto"
+    return _is_positive(value) or _is_list_of(value, _is_non_negative)
 
 
 def _one_of(*options: str) -> Rule:
@@ -102,12 +109,13 @@ RULES: dict[str, Rule] = {
         lambda value: value is None or _is_non_negative(value),
         "None or a number of 0 or more",
     ),
-    "max_iter": (lambda value: is_integer(value) and value >= 1, "an integer of 1 or more"),
-    "learning_rate": _one_of(*SCHEDULES),
-    "eta0": (
-        lambda value: value == "auto" if isinstance(value, str) else _is_positive(value),
-        "'auto' or a finite number above 0",
+    "count": (lambda value: is_integer(value) and value >= 1, "an integer of 1 or more"),
+    "max_iter": (
+        lambda value: value is None or (is_integer(value) and value >= 1),
+        "None or an integer of 1 or more",
     ),
+    "learning_rate": _one_of(*SCHEDULES),
+    "eta0": (_is_step, "'auto', a finite number above 0, or a list of them"),
     "iterate": _one_of("last", "suffix", "average"),
     "n_jobs": (
         lambda value: value is None or (is_integer(value) and value != 0),
@@ -182,13 +190,24 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
+def read_steps(estimator: Any, count: int) -> list[float | None]:
+    """`eta0` for each of so many problems. None is automatic, as for a 0 from `eta_`."""
+    steps = np.ravel(0.0 if isinstance(estimator.eta0, str) else estimator.eta0)
+    if len(steps) not in (1, count):
+        raise ValueError(
+            f"The 'eta0' parameter has {len(steps)} steps for {count} problem(s). Give one "
+            "number, or in `fit` one for each class or quantile that is solved apart."
+        )
+    return [float(step) or None for step in np.broadcast_to(steps, count)]
+
+
 def make_settings(estimator: Any, default_seed: int | None = None) -> Settings:
     return Settings(
         estimator.shuffle,
         None if estimator.tol is None else float(estimator.tol),
-        int(estimator.max_iter),
+        int(estimator.max_iter or (DEFAULT_EPOCHS if estimator.tol is None else DEFAULT_PASSES)),
         estimator.learning_rate,
-        None if isinstance(estimator.eta0, str) else float(estimator.eta0),
+        read_steps(estimator, np.size(estimator.eta0))[0],
         bool(estimator.precondition),
         estimator.iterate,
         draw_seed(default_seed if estimator.random_state is None else estimator.random_state),

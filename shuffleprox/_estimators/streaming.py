@@ -11,7 +11,7 @@ from shuffleprox._data.prepare import make_block
 from shuffleprox._estimators.base import ShuffleModel
 from shuffleprox._estimators.blas import single_threaded_blas
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
-from shuffleprox._estimators.parameters import check_parameters, make_settings
+from shuffleprox._estimators.parameters import check_parameters, make_settings, read_steps
 from shuffleprox._estimators.terms import Terms, check_factor_order, refuse_constraints
 from shuffleprox._estimators.training import Training
 from shuffleprox._solver.solve import Solution
@@ -61,6 +61,7 @@ class StreamingModel(ShuffleModel):
         with self._unchanged_on_error():
             check_parameters(self)
             check_factor_order(self, X)
+            read_steps(self, 1)
             refuse_constraints(self, "in partial_fit", "fit")
             if is_dask(X):
                 raise TypeError(

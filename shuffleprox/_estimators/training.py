@@ -17,7 +17,7 @@ from shuffleprox._data.columns import weighted_columns
 from shuffleprox._data.prepare import drop_empty_columns, prepare
 from shuffleprox._estimators.layout import Layout, check_model_size, count_lines
 from shuffleprox._estimators.monitor import Monitor
-from shuffleprox._estimators.parameters import make_settings
+from shuffleprox._estimators.parameters import make_settings, read_steps
 from shuffleprox._estimators.terms import Terms, check_factor_order, infeasible, refuse_constraints
 from shuffleprox._estimators.threads import run_all
 from shuffleprox._problem import Penalty
@@ -26,6 +26,7 @@ from shuffleprox._solver.design import Design
 from shuffleprox._solver.feasible import with_point
 from shuffleprox._solver.head_start import find_head_starts
 from shuffleprox._solver.neighbours import make_chains, solve_chain
+from shuffleprox._solver.problem import Settings
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.sharing import SharedPasses, n_sharing
 from shuffleprox._solver.solve import Solution, make_design, solve_path
@@ -76,6 +77,8 @@ class Training:
         self.terms = terms.penalty(columns)
         self.layout = Layout.of(columns, self.tasks, self.classes, estimator._is_flat())
         self.check_models(1)
+        solved = np.ones(1, bool) if self.layout.is_joint else self.layout.solved
+        self.steps = list(itertools.compress(read_steps(estimator, len(solved)), solved))
         self.cancelled = cancelled or threading.Event()
         self._design: Design | None = None
         if self.terms.constraints is not None:
@@ -83,6 +86,9 @@ class Training:
             if found is None:
                 raise infeasible()
             self.terms = found
+
+    def settings_of(self, number: int) -> Settings:
+        return self.settings._replace(eta0=self.steps[number])
 
     def check_models(self, count: int) -> None:
         columns = self.layout.columns
@@ -148,9 +154,8 @@ class Training:
         def solve_task(number: int, data: Dataset) -> list[Solution]:
             start = None if starts is None else starts[number]
             task, head = self.tasks[number], heads and heads(number)
-            return list(
-                solve_path(design, task, penalties, self.settings, watch(number), start, data, head)
-            )
+            settings, progress = self.settings_of(number), watch(number)
+            return list(solve_path(design, task, penalties, settings, progress, start, data, head))
 
         is_grid = self.classes is None and len(self.tasks) > len(penalties) == 1
         if is_grid and starts is None and self.settings.tol is not None and self.data.in_memory:
@@ -166,7 +171,9 @@ class Training:
     ) -> list[Solution]:
         def solve(chain: list[int]) -> list[Solution]:
             tasks = [self.tasks[number] for number in chain]
-            return solve_chain(design, tasks, penalty, self.settings, map(watch, chain))
+            return solve_chain(
+                design, tasks, penalty, self.settings_of(chain[0]), map(watch, chain)
+            )
 
         chains = make_chains(self.tasks)
         solutions = list(itertools.chain(*self.run([partial(solve, each) for each in chains])))

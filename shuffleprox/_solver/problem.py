@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     @property
     def refinement_seed(self) -> int:
         """An order with no randomness gives the same model for any seed."""
-        return self.seed if self.shuffle in ("rr", "ss") else 0
+        return 0 if self.shuffle in ("ig", "gd") else self.seed
 
 
 def usual_scale(design: Design, task: Task) -> Scale:

@@ -1,7 +1,9 @@
 """Counts one problem's work, and tells whoever is watching."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ class Report(NamedTuple):
     model: Floats  # in the user's units
     objective: float
     gap: float
+    seconds_aside: float  # since the last report
 
 
 class Cancelled(Exception):
@@ -28,6 +31,7 @@ class Progress:
     passes: float = 0.0
     stopped: bool = False
     gain: float = 1.0  # by which the solver has multiplied the objective
+    seconds_aside: float = 0.0
 
     @property
     def passes_left(self) -> float:
@@ -37,6 +41,13 @@ class Progress:
         self.passes += passes
         self.poll()
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For work that only a report needs, and that should not count as the fit's time."""
+        started = time.perf_counter()
+        yield
+        self.seconds_aside += time.perf_counter() - started
+
     def poll(self) -> None:
         if self.cancelled is not None and self.cancelled.is_set():
             raise Cancelled
@@ -44,6 +55,7 @@ class Progress:
     def report(self, stage: str, model: Floats, objective: float, gap: float) -> None:
         if self.watcher is not None:
             passes = min(self.passes, self.max_passes)
-            self.stopped |= self.watcher(
-                Report(stage, passes, model, objective / self.gain, gap / self.gain)
-            )
+            seconds, self.seconds_aside = self.seconds_aside, 0.0
+            report = Report(stage, passes, model, objective / self.gain, gap / self.gain, seconds)
+            with self.aside():
+                self.stopped |= self.watcher(report)

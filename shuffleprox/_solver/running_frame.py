@@ -11,8 +11,8 @@ from shuffleprox._data.packing import pack, unpack
 from shuffleprox._data.rows import Rows
 from shuffleprox._problem import Penalty
 from shuffleprox._solver.design import Columns
+from shuffleprox._solver.geometry import Geometry
 from shuffleprox._solver.running_scale import FIRST_ROWS
-from shuffleprox._solver.shuffling import Geometry
 from shuffleprox._typing import Floats, Indices
 
 _WINDOW_SHARE = 0.25  # of the rows so far, after which a frame is made anew

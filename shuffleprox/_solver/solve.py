@@ -11,6 +11,7 @@ from shuffleprox._solver.canonical import ranks_nothing
 from shuffleprox._solver.certificate import Certificate, evaluate
 from shuffleprox._solver.design import Design
 from shuffleprox._solver.driver import refine
+from shuffleprox._solver.epochs import check_not_diverged
 from shuffleprox._solver.head_start import HeadStart
 from shuffleprox._solver.joint.duals import JointDuals
 from shuffleprox._solver.joint.rounds import JointRounds
@@ -18,7 +19,7 @@ from shuffleprox._solver.problem import Problem, Settings, usual_scale
 from shuffleprox._solver.progress import Progress
 from shuffleprox._solver.rounds import Rounds
 from shuffleprox._solver.scale import Scale
-from shuffleprox._solver.shuffling import Shuffler, check_not_diverged
+from shuffleprox._solver.shuffling import Shuffler
 from shuffleprox._solver.start import Neighbour
 from shuffleprox._solver.working_set import Duals
 from shuffleprox._typing import Floats
@@ -33,6 +34,7 @@ class Solution(NamedTuple):
     rank: int | None
     is_tied: bool  # see `ranks_nothing`
     scale: Scale
+    eta: float  # of Algorithm 1, or 0 if it did not run
 
 
 def make_design(data: Dataset, fit_intercept: bool, penalty: Penalty, settings: Settings) -> Design:
@@ -62,21 +64,22 @@ def solve_path(
     if settings.tol is not None:
         task, gain = _steepened(task, scale.unit)
     progress.gain = gain
+    briefly = settings._replace(eta0=settings.eta0 and settings.eta0 / gain)
     if head is not None:
         duals, start, spent = Duals(design, task, data), head.model, head.passes
         duals.pending = head.dual
     for penalty in penalties:
         problem = Problem(design, task, penalty.times(gain), scale)
         progress.passes, spent = spent, 0.0
-        model = None if start is None else _admissible(problem, start)
+        model, eta = None if start is None else _admissible(problem, start), 0.0
         if task.has_one_class:
             result, converged, rank = _constant(problem, progress), True, None
         elif settings.tol is None:
-            result = _shuffle_alone(problem, data, settings, progress, model)
+            result, eta = _shuffle_alone(problem, data, settings, progress, model)
             converged, rank = True, None
         else:
             if model is None:
-                model = _shuffle_briefly(problem, settings, progress)
+                model, eta = _shuffle_briefly(problem, briefly, progress)
             duals = duals or (JointDuals if task.loss.is_joint else Duals)(design, task, data)
             result, converged, rank = _refine(problem, duals, settings, progress, model, neighbour)
         check_not_diverged(result.objective)
@@ -85,7 +88,7 @@ def solve_path(
         passes = min(progress.passes, progress.max_passes)
         converged |= progress.stopped
         objective, gap = result.objective / gain, result.bound / gain
-        yield Solution(start, objective, gap, passes, converged, rank, is_tied, scale)
+        yield Solution(start, objective, gap, passes, converged, rank, is_tied, scale, eta * gain)
 
 
 def _steepened(task: Task, unit: float) -> tuple[Task, float]:
@@ -139,9 +142,10 @@ def _admissible(problem: Problem, start: Floats) -> Floats:
 
 def _shuffle_alone(
     problem: Problem, data: Dataset, settings: Settings, progress: Progress, start: Floats | None
-) -> Certificate:
+) -> tuple[Certificate, float]:
     def report(model: Floats) -> Certificate:
-        result = evaluate(problem, model)
+        with progress.aside():
+            result = evaluate(problem, model)
         progress.report("shuffle", model, result.objective, result.bound)
         return result
 
@@ -150,10 +154,12 @@ def _shuffle_alone(
     frame = problem.rotated() if whiten and settings.precondition else design.columns.plain
     shuffler = Shuffler(problem, settings, data, settings.max_iter, frame)
     model = shuffler.run(start, progress, report if progress.watcher else None)
-    return evaluate(problem, model) if progress.stopped else report(model)
+    return evaluate(problem, model) if progress.stopped else report(model), shuffler.eta
 
 
-def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -> Floats:
+def _shuffle_briefly(
+    problem: Problem, settings: Settings, progress: Progress
+) -> tuple[Floats, float]:
     """Algorithm 1 on the sample of rows, which is enough to show where the kinks are.
 
     It leaves out the constraints.
@@ -161,14 +167,14 @@ def _shuffle_briefly(problem: Problem, settings: Settings, progress: Progress) -
     design = problem.design
     problem = problem._replace(penalty=problem.penalty._replace(constraints=None))
     if problem.task.loss.is_joint and problem.n_columns > design.sample.rows.n_entries / 2:
-        return problem.least_model()  # setting up so many weights would outlast all the steps
+        return problem.least_model(), 0.0  # setting up so many weights would outlast all the steps
     data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))
     is_tall = data.n_columns <= tuning.NARROW_COLUMNS and design.data.n_weighted > tuning.SMALL_ROWS
     n_epochs = min(tuning.BRIEF_EPOCHS if is_tall else 1, settings.max_iter)
     whitens = is_tall and problem.whitens_sample
     frame = problem.rotated(sampled=True) if whitens else design.columns.plain
     shuffler = Shuffler(problem, settings._replace(iterate="last"), data, n_epochs, frame)
-    return shuffler.run(None, progress, None)
+    return shuffler.run(None, progress, None), shuffler.eta
 
 
 def _with_mean_weight_1(block: Block) -> Block:

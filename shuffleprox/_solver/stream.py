@@ -14,23 +14,23 @@ from shuffleprox._data.blocks import Block
 from shuffleprox._data.columns import LEAST_COLUMNS, UsedColumns, mark_used, weighted_columns
 from shuffleprox._data.moments import Moments
 from shuffleprox._data.rows import Rows
-from shuffleprox._orders import SCHEDULES, Steps, derive_seed, epoch_orders
+from shuffleprox._orders import REDRAWN_ORDERS, SCHEDULES, Steps, derive_seed, epoch_orders
 from shuffleprox._problem import Penalty, Task
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import sum_subgradients
 from shuffleprox._solver.design import Design
-from shuffleprox._solver.problem import Settings
-from shuffleprox._solver.running_frame import Choices, Framed, RunningFrame
-from shuffleprox._solver.running_scale import FIRST_ROWS, RunningScale
-from shuffleprox._solver.running_step import automatic_step, doubt_extrapolation
-from shuffleprox._solver.scale import Scale
-from shuffleprox._solver.shuffling import (
+from shuffleprox._solver.epochs import (
     Iterate,
     Plan,
     check_not_diverged,
     step_on_mean,
     take_steps,
 )
+from shuffleprox._solver.problem import Settings
+from shuffleprox._solver.running_frame import Choices, Framed, RunningFrame
+from shuffleprox._solver.running_scale import FIRST_ROWS, RunningScale
+from shuffleprox._solver.running_step import automatic_step, doubt_extrapolation
+from shuffleprox._solver.scale import Scale
 from shuffleprox._typing import Array, Floats, Indices
 
 # A certified fit counts as this many passes, so that the first batch after it moves it little.
@@ -140,7 +140,7 @@ class Stream:
         terms = (penalty.l2 > 0, None if penalty.factor is None else penalty.factor.tobytes())
         choices = Choices(settings.precondition, whitens, fit_intercept, rows.is_sparse, *terms)
         mean_weight = state["weight"] / (state["n_weighted"] + len(weighted))
-        seed = derive_seed(settings.seed, state["n_batches"] * (settings.shuffle == "rr"))
+        seed = derive_seed(settings.seed, state["n_batches"] * (settings.shuffle in REDRAWN_ORDERS))
         course = Course(tasks, penalty, settings._replace(seed=seed), choices, mean_weight)
         scale = RunningScale(**state["scale"] or {"units": np.ones(len(tasks))})
         if tasks[0].loss.one_sided:
@@ -172,9 +172,8 @@ class Stream:
         if len(weighted) == rows.n_rows <= next_size():
             yield block
             return
-        order = weighted[
-            next(epoch_orders(settings.shuffle, len(weighted), derive_seed(settings.seed, 1)))
-        ]
+        shuffle = "rr" if settings.shuffle == "iid" else settings.shuffle  # each piece then draws
+        order = weighted[next(epoch_orders(shuffle, len(weighted), derive_seed(settings.seed, 1)))]
         while len(order):
             chosen, order = np.split(order, [next_size()])
             yield block.take(chosen)
