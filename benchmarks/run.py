@@ -15,6 +15,7 @@ import features
 import headline
 import quantiles
 import scaling
+import research
 import steps
 import terms
 from data import Library
@@ -33,6 +34,7 @@ SECTIONS = {
     "penalties": features.penalties,
     "strengths": features.strengths,
     "steps": steps.steps,
+    "research": research.research,
     "constraints": terms.constraints,
     "huber": terms.huber,
     "factors": terms.factors,

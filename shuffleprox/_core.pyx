@@ -332,6 +332,13 @@ cdef cpp.ShuffleJob as_shuffle_job(job, Index n_columns, Index n_outputs) except
     )
 
 
+def mark_columns(rows, is_used):
+    cdef cpp.Matrix matrix = as_matrix(rows)
+    cdef uint8_t* flags = <uint8_t*>address(is_used, matrix.n_columns, 1, PyBUF_WRITABLE)
+    with nogil:
+        kernels.mark_columns(matrix, flags)
+
+
 def shuffle(rows, targets, penalty, job):
     cdef cpp.Matrix matrix = as_matrix(rows)
     cdef cpp.Targets losses = as_targets(targets, matrix.n_rows)

@@ -247,6 +247,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         void gram(const Matrix&, const Index*, Index, const double*, double, const Lapack&,
                   double*) except +
         void permute(Index*, Index, uint64_t)
+        void mark_columns(const Matrix&, uint8_t*)
         void balance(const Matrix&, BalanceJob&) except +
         void shuffle(const Matrix&, const Targets&, const Penalty&, const ShuffleJob&) except +
         void scan(const Matrix&, const Targets&, ScanJob&) except +

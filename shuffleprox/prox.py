@@ -34,7 +34,7 @@ def elastic_net(alpha: float = 1.0, l1_ratio: float = 0.5) -> Prox:
     check_parameter("l1_ratio", l1_ratio, "this prox")
     l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
     if l1 == 0:
-        return lambda v, eta: np.asarray(v, float) / (1 + eta * l2)
+        return lambda v, eta: np.divide(v, 1 + eta * l2)
     if l2 == 0:
         return lambda v, eta: soft_threshold(np.asarray(v, float), eta * l1)
     return lambda v, eta: soft_threshold(np.asarray(v, float), eta * l1) / (1 + eta * l2)
@@ -82,9 +82,9 @@ def box(low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Prox:
     least, most = _floats(low), _floats(high)
     if not np.all(least <= most):
         raise ValueError("A box needs low <= high, with no NaN.")
-    if np.ndim(most) == 0 and most == np.inf:
+    if most.ndim == 0 and most == np.inf:
         return lambda v, eta: np.maximum(v, least)
-    return lambda v, eta: np.minimum(np.maximum(v, least), most)
+    return lambda v, eta: np.asarray(v).clip(least, most)
 
 
 def l2_ball(radius: float = 1.0) -> Prox:
@@ -104,11 +104,11 @@ def simplex(total: float = 1.0) -> Prox:
     check_parameter("total", total, "simplex", "alpha")
 
     def prox(v: ArrayLike, eta: float) -> Floats:
-        x = np.asarray(v, float)
-        falling = np.sort(x, axis=None)[::-1]
-        top = falling[0]  # comes off first, so that a large offset cannot swallow `total`
-        sums = (falling - top).cumsum()
-        return np.maximum((x - top) - ((sums - total) / np.arange(1.0, x.size + 1)).max(), 0.0)
+        x = np.subtract(v, np.maximum.reduce(v, None), dtype=float)  # or an offset swallows `total`
+        levels = np.sort(x, axis=None)[::-1].cumsum()
+        levels -= total
+        levels /= np.arange(1.0, x.size + 1)
+        return np.maximum(x - levels.max(), 0.0)
 
     return prox
 

@@ -95,14 +95,11 @@ void take_steps(const Rows& rows, const Targets targets, const Penalty& penalty,
     const Columns<const double> metric(rows, job.is_guarded ? job.metric : nullptr);
     double intercept = job.model[rows.n_columns], intercept_sum = 0;
     for (Index t = 0; t < job.n_steps; ++t) {
-        look_ahead(rows, t, job.n_steps, [&](Index at) {
-            const Index later = job.order[at];
-            prefetch(targets.y + later);
-            if (targets.weight) prefetch(targets.weight + later);
-            return later;
-        });
-        const Index i = job.order[t];
-        const auto row = rows[i];
+        const Index i = job.order[t], later = job.order[lesser(t + max_lookahead, job.n_steps - 1)];
+        prefetch(targets.y + later);
+        if (targets.weight) prefetch(targets.weight + later);
+        const auto row =
+            row_of_visit(rows, t, job.n_steps, [&](Index at) { return job.order[at]; });
         const RowLoss loss(targets, i, 0.0);
         const double residual = weights.predict(row) + (intercept - targets.y[i]);
         double slope = loss.subgradient(residual);

@@ -92,9 +92,9 @@ class DualAscent {
         double gap = 0, violation = 0;
         Index kept = 0;
         for (Index k = 0; k < n_active_; ++k) {
-            look_ahead(rows_, k, n_active_, [&](Index at) { return pieces_[at].row; });
+            const auto row =
+                row_of_visit(rows_, k, n_active_, [&](Index at) { return pieces_[at].row; });
             Piece piece = pieces_[k];
-            const auto row = rows_[piece.row];
             const double residual = slope(piece, row);
             const double room =
                 only_if(residual > 0, piece.high) + only_if(residual <= 0, piece.low) - piece.dual;

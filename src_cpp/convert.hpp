@@ -44,6 +44,13 @@ CsrStatus check_csr_indices(const Matrix& matrix, Index n_stored) {
     return csr_valid;
 }
 
+void mark_columns(const Matrix& matrix, std::uint8_t* is_used) {
+    with_sparse_rows<false>(matrix, [&](const auto& rows) {
+        for (Index i = 0; i < rows.n_rows; ++i)
+            rows[i].each([=](Index j, double) { is_used[j] = 1; });
+    });
+}
+
 CsrStatus check_csr(const Matrix& matrix, Index n_stored) {
     if (matrix.has_int64_indices) return check_csr_indices<std::int64_t>(matrix, n_stored);
     return check_csr_indices<std::int32_t>(matrix, n_stored);

@@ -21,6 +21,7 @@ extern const Kernels SHUFFLEPROX_TABLE;
 constinit const Kernels SHUFFLEPROX_TABLE = {
     .name = SHUFFLEPROX_NAME,
     .check_csr = check_csr,
+    .mark_columns = mark_columns,
     .compress = compress,
     .take_dense = take_dense,
     .take_sparse = take_sparse,

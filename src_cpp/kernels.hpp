@@ -317,6 +317,7 @@ enum CsrStatus : int { csr_valid, csr_may_repeat, csr_bad_indptr, csr_bad_index 
 struct Kernels {
     const char* name;
     CsrStatus (*check_csr)(const Matrix&, Index n_stored);
+    void (*mark_columns)(const Matrix&, std::uint8_t* is_used);
     Index (*compress)(const Matrix&, Index capacity, void* values, std::int32_t* indices,
                       std::int32_t* indptr);
     void (*take_dense)(const Matrix&, const Index* rows, Index count, const Index* columns,

@@ -56,6 +56,20 @@ struct DenseRow {
     }
 };
 
+// Its sums request a later row as they go. A burst of requests would stall until most were served.
+template <class T, bool shifted>
+struct LeadingDenseRow : DenseRow<T, shifted> {
+    const T* later;
+
+    template <class Term>
+    ALWAYS_INLINE double sum(Term term) const {
+        return DenseRow<T, shifted>::sum([&](Index j, Batch x) {
+            prefetch(later + j);
+            return term(j, x);
+        });
+    }
+};
+
 template <class T, bool shifted>
 class DenseRows {
   public:
@@ -91,6 +105,10 @@ class DenseRows {
     ALWAYS_INLINE void request(Index i) const {
         prefetch_span(values_ + i * n_columns, n_columns * sizeof(T));
     }
+    ALWAYS_INLINE LeadingDenseRow<T, shifted> visit(Index i, Index later) const {
+        prefetch(values_ + (later + 1) * n_columns - 1);
+        return {(*this)[i], values_ + later * n_columns};
+    }
 
   private:
     Batch copied_tail(const T* row) const {
@@ -118,10 +136,18 @@ struct SparseRow {
 
     template <class Term>
     ALWAYS_INLINE double sum(Term term) const {
+        return sum_with(term, *this);
+    }
+
+    ALWAYS_INLINE void at_fourth_entry(Index) const {}
+
+    template <class Term, class Hooks>
+    ALWAYS_INLINE double sum_with(Term term, const Hooks& hooks) const {
         const auto at = [&](Index k) { return term(Index{columns[k]}, double{values[k]}); };
         double first = 0, second = 0, third = 0, fourth = 0;
         Index k = 0;
         for (; k + 4 <= size; k += 4) {
+            hooks.at_fourth_entry(k);
             first += at(k);
             second += at(k + 1);
             third += at(k + 2);
@@ -133,6 +159,24 @@ struct SparseRow {
         second += only_if(k + 1 < size, at(lesser(k + 1, size - 1)));
         third += only_if(k + 2 < size, at(size - 1));
         return (first + second) + (third + fourth);
+    }
+};
+
+// As LeadingDenseRow.
+template <class T, class I>
+struct LeadingSparseRow : SparseRow<T, I> {
+    const T* later_values;
+    const I* later_columns;
+
+    template <class Term>
+    ALWAYS_INLINE double sum(Term term) const {
+        return this->sum_with(term, *this);
+    }
+
+    // Not a lambda, which GCC would drop as having no effect before it inlines it.
+    ALWAYS_INLINE void at_fourth_entry(Index k) const {
+        prefetch(later_values + k);
+        prefetch(later_columns + k);
     }
 };
 
@@ -160,6 +204,12 @@ class SparseRows {
         // The same span for every row spares two mispredicted loops.
         prefetch_span(values_ + starts_[i], span_ * sizeof(T));
         prefetch_span(columns_ + starts_[i], span_ * sizeof(I));
+    }
+    ALWAYS_INLINE LeadingSparseRow<T, I> visit(Index i, Index later) const {
+        const Index start = starts_[later];
+        prefetch(values_ + start);
+        prefetch(columns_ + start);
+        return {(*this)[i], values_ + start + 8, columns_ + start + 8};
     }
 
   private:
@@ -203,6 +253,10 @@ class ShiftedSparseRows : public SparseRows<T, I> {
             }
         });
         return {values, columns, size};
+    }
+    ALWAYS_INLINE auto visit(Index i, Index later) const {
+        this->request(later);
+        return (*this)[i];
     }
 
   private:
@@ -258,6 +312,13 @@ ALWAYS_INLINE void look_ahead(const Rows& rows, Index k, Index count, RowAt row_
     if (k + 2 * rows.lookahead >= count) return;
     rows.locate(row_at(k + 2 * rows.lookahead));
     rows.request(row_at(k + rows.lookahead));
+}
+
+// The row of visit k, for a caller that begins with a sum over it. That spares it `look_ahead`.
+template <class Rows, class RowAt>
+ALWAYS_INLINE auto row_of_visit(const Rows& rows, Index k, Index count, RowAt row_at) {
+    rows.locate(row_at(lesser(k + 2 * rows.lookahead, count - 1)));
+    return rows.visit(row_at(k), row_at(lesser(k + rows.lookahead, count - 1)));
 }
 
 template <class Row>

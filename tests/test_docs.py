@@ -38,7 +38,10 @@ def test_example_scripts_run(example, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(example))
     plt.close("all")
     assert capsys.readouterr().out
-    assert example.stem == "quickstart" or (tmp_path / f"{example.stem}.png").exists()
+    assert (
+        example.stem in ("quickstart", "search_over_orders")
+        or (tmp_path / f"{example.stem}.png").exists()
+    )
 
 
 def test_the_hard_instance_costs_the_square_root_of_n():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shuffleprox import _core
 from shuffleprox._data.rows import Rows
 from shuffleprox._typing import Array, Floats, Indices
 
@@ -25,8 +26,8 @@ def _pieces(rows: Rows) -> Iterator[Array]:
 
 def mark_used(rows: Rows) -> Array:
     is_used = np.full(rows.n_columns, not rows.is_sparse)
-    for piece in _pieces(rows) if rows.is_sparse else ():
-        is_used[piece] = True
+    if rows.is_sparse:
+        _core.mark_columns(rows, is_used)
     return is_used
 
 

@@ -4,17 +4,19 @@ from collections.abc import Callable
 from textwrap import indent
 
 _SOLVER = """\
-shuffle : {"rr", "ss", "ig", "gd"}, default="rr"
+shuffle : {"rr", "ss", "ig", "gd", "iid", "grab"}, default="rr"
     The order of Algorithm 1: a fresh permutation each epoch, one permutation reused, the rows
-    as given, or one step an epoch on the mean subgradient. Under "ig" and "gd" the result does
-    not depend on `random_state`.
-max_iter : int, default=10000
+    as given, one step an epoch on the mean subgradient, draws with replacement, or gradient
+    balancing. With a numeric `tol` it changes the route, not the optimum. Under "ig" and "gd"
+    the result does not depend on `random_state`.
+max_iter : int or None, default=None
     The most passes over the data for each problem; a pass over a tenth of the rows counts a
-    tenth. With `tol=None`, the exact number of epochs.
+    tenth. With `tol=None`, the exact number of epochs. None is 10,000 passes, or 100 epochs.
 learning_rate : {"linear", "invsqrt", "inverse", "constant"}, default="linear"
     Step t of T is eta times (T - t + 1) / T, 1 / sqrt(t), 1 / t or 1.
-eta0 : float or "auto", default="auto"
-    eta. "auto" sets it from the data, the schedule and the order.
+eta0 : float, list of float or "auto", default="auto"
+    eta, or one for each problem as in `eta_`. "auto" sets it from the data, the schedule and
+    the order.
 precondition : bool, default=True
     Run Algorithm 1 in scaled or whitened coordinates, which changes its path but not the
     problem. If False it runs in the data's own, from weights and an intercept of 0.
@@ -64,11 +66,15 @@ objective_ : float or ndarray
     Each problem's objective, in the shape of `intercept_`, or (1,) for a joint model.
 dual_gap_ : float or ndarray
     An upper bound on `objective_` less the optimal objective, rounding errors included.
+eta_ : float or ndarray
+    Each problem's eta, in the shape of `objective_`, or 0 if Algorithm 1 did not run.
+    With the same seed, `eta0=eta_` repeats the fit.
 n_iter_ : int
     The most passes that any problem took, rounded up.
 history_ : dict of ndarray
     With `record_history=True`, the columns "problem", "stage", "passes", "seconds",
-    "objective" and "gap", with a line for each epoch or round.
+    "objective" and "gap", with a line for each epoch or round. The seconds leave out
+    the work that only the records need.
 n_features_in_ : int
     The number of features.
 feature_names_in_ : ndarray of str

@@ -63,7 +63,7 @@ class Training:
             sample_weight,
             estimator._has_labels,
             getattr(estimator, "class_weight", None),
-            compress=self.settings.tol is not None,
+            compress=self.settings.suits_sparse_rows,
             groups=groups,
         )
         self.tasks, self.classes = estimator._tasks(self.encoding)

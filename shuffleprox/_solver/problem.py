@@ -22,6 +22,12 @@ class Settings(NamedTuple):
     seed: int
 
     @property
+    def suits_sparse_rows(self) -> bool:
+        """Whether to copy mostly zero rows to CSR, which could change a run's preconditioner."""
+        is_long = not self.precondition and self.max_iter >= tuning.LEAST_COMPRESSED_EPOCHS
+        return self.tol is not None or is_long
+
+    @property
     def refinement_seed(self) -> int:
         """An order with no randomness gives the same model for any seed."""
         return 0 if self.shuffle in ("ig", "gd") else self.seed

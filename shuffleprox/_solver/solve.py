@@ -145,7 +145,7 @@ def _shuffle_alone(
 ) -> tuple[Certificate, float]:
     def report(model: Floats) -> Certificate:
         with progress.aside():
-            result = evaluate(problem, model)
+            result = evaluate(problem, model, tuning.EPOCH_ACCURACY)
         progress.report("shuffle", model, result.objective, result.bound)
         return result
 
