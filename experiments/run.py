@@ -18,7 +18,8 @@ from sklearn.preprocessing import scale
 
 from shuffleprox import ShuffleL1Regressor, ShuffleSVC, theory
 
-ORDERS = ("rr", "ss", "ig", "gd")
+PAPERS_ORDERS = ("rr", "ss", "ig", "gd")
+ORDERS = (*PAPERS_ORDERS, "iid", "grab")
 KINDS = ("convex", "strongly convex", "constrained")
 SOURCES = ("synthetic", "digits", "synthetic, sorted")
 EPOCHS, ROWS = 2 ** np.arange(8), 2 ** np.arange(7, 14)
@@ -90,7 +91,7 @@ def against(axis: str, folder: Path, parallel: Parallel) -> None:
         f"\n| Exponent in {axis}: measured (bound) | "
         + " | ".join(ORDERS)
         + " |\n"
-        + "|---" * 5
+        + "|---" * (1 + len(ORDERS))
         + "|"
     )
     for ax, (kind, source) in zip(axes.flat, [(k, s) for k in KINDS for s in SOURCES], strict=True):
@@ -107,9 +108,11 @@ def against(axis: str, folder: Path, parallel: Parallel) -> None:
         cells = []
         for order, gaps in zip(ORDERS, curves, strict=True):
             draw(ax, x, gaps, order)
-            mu = MU * (kind == "strongly convex")
-            bound = theory.rate(order, n, K, mu=mu, constrained=kind == "constrained")
-            cells.append(f"{slope(x, gaps.mean(axis=1)):.2f} ({slope(x, bound):.2f})")
+            cells.append(f"{slope(x, gaps.mean(axis=1)):.2f}")
+            if order in PAPERS_ORDERS:
+                mu = MU * (kind == "strongly convex")
+                bound = theory.rate(order, n, K, mu=mu, constrained=kind == "constrained")
+                cells[-1] += f" ({slope(x, bound):.2f})"
         print(f"| {kind}; {source} | " + " | ".join(cells) + " |", flush=True)
         ax.set_title(f"{kind}; {source}", fontsize="medium")
         ax.set_xscale("log", base=2)
@@ -122,7 +125,9 @@ def against(axis: str, folder: Path, parallel: Parallel) -> None:
 
 
 def iterates(folder: Path, parallel: Parallel) -> None:
-    figure, axes = plt.subplots(1, 4, figsize=(12, 3.4), layout="constrained", sharey=True)
+    figure, axes = plt.subplots(
+        1, len(ORDERS), figsize=(14, 3.2), layout="constrained", sharey=True
+    )
     points, names = [(FIXED_ROWS, int(K)) for K in EPOCHS], ("last", "suffix", "average")
     for ax, order in zip(axes, ORDERS, strict=True):
         job = delayed(partial(curve, "convex", "synthetic", points, shuffle=order))
@@ -140,7 +145,7 @@ def hard(folder: Path, parallel: Parallel) -> None:
     delta = np.array([hard_instance.HardInstance(n).delta for n in sizes])
     arriving = 1 / (hard_instance.N_EPOCHS * sizes * delta)  # the eta at which u just reaches 1
     print("\n| Hard instance | Exponent in n at the best eta |\n|---|---|")
-    for order, dashes in (("rr", "-"), ("ss", "--"), ("iid", "-")):
+    for order, dashes in (("rr", "-"), ("ss", "--"), ("iid", "-"), ("grab", "-.")):
         runs = [partial(hard_instance.gap, int(n), order) for n in sizes]
         jobs = [
             delayed(at_best_eta)(run, eta * 2.0 ** np.arange(-3, 4), seeds)

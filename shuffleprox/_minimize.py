@@ -37,7 +37,7 @@ def minimize(
     Parameters
     ----------
     subgradient : callable
-        `subgradient(x, i)` gives a subgradient of f_i at x.
+        `subgradient(x, i)` gives a subgradient of f_i at x, and must not change x.
     x0 : array-like
         The first iterate, of any shape. It is taken as given, with no prox.
     n : int
@@ -55,8 +55,8 @@ def minimize(
     objective : callable, default=None
         `objective(x)` is recorded after each epoch, and after a last partial one.
     callback : callable, default=None
-        Gets the result so far at the same times. It stops the run by returning True or by raising
-        StopIteration.
+        Gets the result so far at the same times. It stops the run by returning a true value or by
+        raising StopIteration.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the order.
 
@@ -89,17 +89,17 @@ def minimize(
     x = np.array(x0, dtype=float, order="C")
     if not np.isfinite(x).all():
         raise ValueError("x0 contains NaN or infinity.")
-    kind, convert = shuffle if isinstance(shuffle, str) else None, partial(_convert, x.shape)
+    kind, shape = shuffle if isinstance(shuffle, str) else None, x.shape
     orders, length = _orders(shuffle, n, n_steps, random_state), 1 if kind == "gd" else n
     balancer = _Balancer(next(orders), x.size) if kind == "grab" else None
-    run = Run(x, subgradient, n if kind == "gd" else 0, prox, step, convert, _fail)
-    total, last_total, history = np.zeros_like(x), np.zeros_like(x), []
+    run = Run(x, subgradient, n if kind == "gd" else 0, prox, step, partial(_convert, shape), _fail)
+    total, last_total, history = np.zeros(shape), np.zeros(shape), []
     is_watched = objective is not None or callback is not None
     while run.t < n_steps:
         whole = next(orders) if balancer is None else balancer.next_order()
         order = whole[: n_steps - run.t].tolist()
         # The suffix may start in one epoch and end in the next.
-        cut, epoch_total = max(n_steps - length - run.t, 0), np.zeros_like(x)
+        cut, epoch_total = max(n_steps - length - run.t, 0), np.zeros(shape)
         if 0 < cut < len(order):
             run.take_steps(order[:cut], epoch_total, balancer)
             run.take_steps(order[cut:], last_total, balancer)
@@ -145,8 +145,11 @@ def schedule(learning_rate: str, eta: float, n_steps: int) -> Callable[[int], fl
     [2.0, 0.5]
     """
     check_parameter("learning_rate", learning_rate, "schedule")
+    if np.size(eta) != 1 or np.asarray(eta).dtype.kind not in "iuf":
+        raise ValueError(f"eta must be one number. Got {eta!r} instead.")
+    size = float(np.ravel(eta)[0])
     factor = SCHEDULES[learning_rate].factor
-    return lambda t: eta * factor(float(t), n_steps)
+    return lambda t: size * factor(float(t), n_steps)
 
 
 def _orders(shuffle: Any, n: int, n_steps: int, random_state: Any) -> Iterator[Indices]:
@@ -194,6 +197,8 @@ def _convert(shape: tuple[int, ...], name: str, value: Any, t: int) -> Any:
     if name == "step":
         is_real = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
         return float(value) if is_number(value) or is_real else _fail(name, value, t)
+    if value is None:
+        raise ValueError(f"{name} returned None at step {t}.")
     try:
         array = np.array(value, dtype=float, order="C")
     except (TypeError, ValueError) as error:
@@ -208,7 +213,9 @@ def _fail(name: str, value: Any, t: int) -> NoReturn:
         raise ValueError(f"step returned {value!r} at step {t}; it must be finite and 0 or more.")
     if np.isfinite(value).all():
         raise ValueError(f"The iterate overflowed at step {t}; use a smaller step.")
-    raise ValueError(f"{name} returned NaN or infinity at step {t}.")
+    raise ValueError(
+        f"{name} returned NaN or infinity at step {t}. If x has diverged, use a smaller step."
+    )
 
 
 def _wants_to_stop(callback: Callable[[OptimizeResult], Any], result: OptimizeResult) -> bool:

@@ -81,6 +81,8 @@ cdef class Run:
         cdef double* found
         cdef double* moved
         cdef double length
+        if sums == NULL:
+            raise ValueError("The total must be laid out as x is.")
         for i in indices:
             self.t += 1
             eta = self.step(self.t)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from shuffleprox import theory
 from shuffleprox._estimators.parameters import check_parameter
 from shuffleprox._estimators.search import SearchModel
+from shuffleprox._estimators.streaming import StreamingModel
 from shuffleprox._orders import PAPERS_ORDERS
 from shuffleprox._typing import Array, Floats
 
@@ -20,6 +21,7 @@ History = Mapping[str, Array]
 _X_LABELS = {"passes": "Passes over the data", "epochs": "Epochs", "seconds": "Seconds"}
 _Y_LABELS = {"gap": "Duality gap", "objective": "Objective", "excess": "F - F*"}
 _OPTIMUM_TOL = 1e-9  # below the gaps that Algorithm 1 reaches
+_DASHES = ("-", "--", "-.", ":")
 _BAND = (0.1, 0.9)
 _MOST_MARKED = 30  # points; more markers would hide their line
 
@@ -97,7 +99,7 @@ class ConvergenceDisplay:
             objective.
         slopes : {"convex", "strongly convex"} or None, default=None
             With "excess", add the slopes in the epochs of the bounds in `theory.rate`, each from
-            its order's first point. Their heights mean nothing.
+            a curve's first point. Their heights mean nothing.
         name : str, default=None
             Replaces the display's name.
         **line_options
@@ -115,24 +117,39 @@ class ConvergenceDisplay:
         self.lines_: list[Any] = []
         self.bands_: list[Any] = []
         self.slopes_: list[Any] = []
+        bounded: dict[float, dict[str, tuple[Any, Floats]]] = {}  # curves, by their bound's slope
         orders = history.get("shuffle", np.full(len(x), self.name or ""))
         seeds, problems = history.get("seed", np.zeros(len(x))), np.unique(history["problem"])
-        for order, problem in product(dict.fromkeys(orders.tolist()), problems):
+        distinct = list(dict.fromkeys(orders.tolist()))
+        for order, problem in product(distinct, problems):
             own = np.flatnonzero((orders == order) & (history["problem"] == problem))
             runs = [own[seeds[own] == seed] for seed in np.unique(seeds[own])]
             at = np.array([run[: min(map(len, runs))] for run in runs])
             label = self._label(name or self.name, order, problem if len(problems) > 1 else None)
             options = {"marker": "." * (at.shape[1] <= _MOST_MARKED), "label": label}
+            if len(problems) > 1 and len(distinct) > 1:
+                options |= {
+                    "color": f"C{distinct.index(order)}",
+                    "linestyle": _DASHES[problem % len(_DASHES)],
+                }
             self._draw(np.median(x[at], axis=0), values[at], options | line_options)
             if slopes is not None and order in PAPERS_ORDERS:
-                self._draw_slope(order, slopes, history["passes"][at[0]])
+                exponent = theory.exponent(order, slopes != "convex")
+                bounded.setdefault(exponent, {})[order] = self.lines_[-1], history["passes"][at[0]]
+        for (exponent, curves), dashes in zip(bounded.items(), (":", "--"), strict=False):
+            line, epochs = next(iter(curves.values()))
+            label = f"Slope {exponent:g}: the bound for {', '.join(curves)}"
+            heights = line.get_ydata()[0] * (epochs / epochs[0]) ** exponent
+            style = {"color": "grey", "linestyle": dashes, "linewidth": 1, "label": label}
+            self.slopes_ += self.ax_.plot(line.get_xdata(), heights, **style)
         self.ax_.set(xlabel=_X_LABELS[x_axis], ylabel=_Y_LABELS[y_axis])
         if (values > 0).any():
             self.ax_.set_yscale("log", nonpositive="mask" if y_axis == "excess" else "clip")
         if y_axis == "excess":
             self.ax_.set_xscale("log")
+            self.ax_.tick_params("x", which="minor", labelrotation=45, labelsize="small")
         # Labels are the user's text: a dollar sign in one is not mathematics.
-        for text in self.ax_.legend().get_texts():
+        for text in self.ax_.legend(fontsize="small").get_texts():
             text.set_parse_math(False)
         return self
 
@@ -181,15 +198,13 @@ class ConvergenceDisplay:
         self.lines_ += self.ax_.plot(x, np.median(values, axis=0), **options)
         if len(values) > 1:
             style = {"color": self.lines_[-1].get_color(), "alpha": 0.2, "linewidth": 0}
-            self.bands_.append(self.ax_.fill_between(x, *np.quantile(values, _BAND, 0), **style))
-
-    def _draw_slope(self, order: str, kind: str, epochs: Floats) -> None:
-        exponent, (x, y) = theory.exponent(order, kind != "convex"), self.lines_[-1].get_data()
-        style = {"color": self.lines_[-1].get_color(), "linestyle": ":", "linewidth": 1}
-        label = f"{order}'s bound: slope {exponent:g}"
-        is_new = all(line.get_label() != label for line in self.slopes_)
-        values = y[0] * (epochs / epochs[0]) ** exponent
-        self.slopes_ += self.ax_.plot(x, values, label=label if is_new else None, **style)
+            # A logarithmic axis would drop a corner that is not above 0, and so skew the band.
+            (low, high), least = (
+                np.quantile(values, _BAND, 0),
+                values[values > 0].min(initial=np.inf),
+            )
+            band = np.maximum([low, high], least)
+            self.bands_.append(self.ax_.fill_between(x, *band, where=high > 0, **style))
 
     @classmethod
     def from_estimator(
@@ -267,18 +282,21 @@ class ConvergenceDisplay:
         ax, **options
             As in `plot`.
         """
-        if isinstance(estimator, SearchModel):
-            raise TypeError("from_orders needs one C or alpha for all runs, so not a search.")
+        if not isinstance(estimator, StreamingModel):
+            raise TypeError(
+                "from_orders takes a ShuffleSVC, ShuffleL1Regressor or ShuffleQuantileRegressor. "
+                f"Got a {type(estimator).__name__}."
+            )
         if np.ndim(seeds) == 0:
             check_parameter("seeds", seeds, "from_orders", "count")
         given = list(dict.fromkeys(range(seeds) if isinstance(seeds, Integral) else seeds))
-        orders = list(dict.fromkeys([orders] if isinstance(orders, str) else orders))
+        orders = [orders] if isinstance(orders, str) else list(orders)
         if not (orders and given):
             raise ValueError("from_orders needs at least one order and one seed.")
         for order in orders:
             check_parameter("shuffle", order, "from_orders")
         histories = []
-        for order in orders:
+        for order in dict.fromkeys(orders):
             for seed in given[:1] if order in ("ig", "gd") else given:
                 run = {"tol": None, "record_history": True, "shuffle": order, "random_state": seed}
                 model = clone(estimator).set_params(**run).fit(X, y, sample_weight=sample_weight)

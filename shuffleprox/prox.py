@@ -53,7 +53,8 @@ def squared_l2(alpha: float = 1.0) -> Prox:
 def group_lasso(groups: Sequence[Sequence[int]], alpha: float = 1.0) -> Prox:
     """psi(x) = alpha times the sum of |x[g]| over the groups g.
 
-    Each group lists indices into x, and no index is in two. Those in none are not penalised.
+    Each group lists indices into the flattened x, and no index is in two. Those in none are not
+    penalised.
     """
     check_parameter("alpha", alpha, "group_lasso")
     members = [np.asarray(group) for group in groups]
@@ -67,11 +68,11 @@ def group_lasso(groups: Sequence[Sequence[int]], alpha: float = 1.0) -> Prox:
     owner = np.repeat(np.arange(len(members)), [len(group) for group in members])
 
     def prox(v: ArrayLike, eta: float) -> Floats:
-        x = _floats(v)
-        values = x[index]
+        x = np.array(v, float, order="C")
+        values = x.take(index)
         norms = np.sqrt(np.bincount(owner, values * values))
         threshold = eta * alpha
-        x[index] = values * (1 - threshold / np.maximum(norms, threshold or 1.0))[owner]
+        x.ravel()[index] = values * (1 - threshold / np.maximum(norms, threshold or 1.0))[owner]
         return x
 
     return prox
@@ -94,6 +95,8 @@ def l2_ball(radius: float = 1.0) -> Prox:
     def prox(v: ArrayLike, eta: float) -> Floats:
         x = np.asarray(v, float)
         norm = math.sqrt(np.vdot(x, x))
+        if norm == math.inf:  # the squares overflowed
+            norm = math.hypot(*x.flat)
         return x.copy() if norm <= radius else x * (radius / norm)
 
     return prox

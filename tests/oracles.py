@@ -225,16 +225,17 @@ class Case:
         eye = np.eye(self.n_outputs)
         return [(eye[k] - eye[y], 1.0 * (y != k)) for k in range(self.n_outputs)]
 
-    def algorithm1(self, orders, step, iterate="last"):
+    def algorithm1(self, orders, step, iterate="last", balances=False):
         """The weights and the intercept after the paper's loop. Each item of an order lists the
-        rows whose mean subgradient makes one step."""
+        rows whose mean subgradient makes one step. If it `balances`, only the first counts."""
         n, d = self.X.shape
         low, high = self.limits()
         factors = n * self.weights / self.weights.sum()
         terms, rows_with_ones = self.terms(self.y), np.c_[self.X, np.ones(n)]
         w, b = np.clip(np.zeros((self.n_outputs, d)), low, high), np.zeros(self.n_outputs)
-        iterates, t = [], 0
-        for order in orders:
+        iterates, t, mean, order = [], 0, 0.0, orders[0]
+        for given in orders:
+            order, gradients = order if balances else given, []
             for rows in order:
                 t += 1
                 gradient = np.zeros((self.n_outputs, d + 1))
@@ -246,13 +247,27 @@ class Case:
                         slope = slope * min(loss / self.delta, 1) if self.delta else slope
                         gradient += np.outer(slope, rows_with_ones[i])
                 eta = step(t)
+                gradients.append(gradient[:, : d + self.fit_intercept])
                 w, b = w - eta * gradient[:, :-1], b - eta * gradient[:, -1] * self.fit_intercept
                 rate = eta * self.alpha * self.factors
                 w = np.sign(w) * np.maximum(np.abs(w) - rate * self.l1_ratio, 0)
                 w = np.clip(w / (1 + rate * (1 - self.l1_ratio)), low, high)
                 iterates.append(np.c_[w, b])
+            if balances:
+                order, mean = balanced(order, np.array(gradients) - mean), np.mean(gradients, 0)
         kept = {"last": 1, "suffix": len(orders[-1]), "average": t}[iterate]
         return np.mean(iterates[-kept:], axis=0).squeeze()
+
+
+def balanced(order, vectors):
+    """GraB's next order: each vector takes the sign that keeps the sum shorter."""
+    total, front, back = 0 * vectors[0], [], []
+    for i, vector in zip(order, vectors, strict=True):
+        if np.sum((total + vector) ** 2) < np.sum((total - vector) ** 2):
+            total, front = total + vector, [*front, i]
+        else:
+            total, back = total - vector, [i, *back]
+    return front + back
 
 
 def peak_of(function):

@@ -1,6 +1,6 @@
 """With tol=None the estimators run the paper's loop, and nothing else."""
 
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import make_case
 
-from shuffleprox import ShuffleL1Regressor, ShuffleSVC
-from shuffleprox._orders import epoch_orders, permutation
+from shuffleprox import ShuffleL1Regressor, ShuffleQuantileRegressor, ShuffleSVC
+from shuffleprox._orders import ORDERS, epoch_orders, permutation
 
 STEPS = {
     "linear": lambda t, total: (total - t + 1) / total,
@@ -47,7 +47,9 @@ def check_against_loop(case, shuffle, learning_rate, iterate, eta=0.07, n_epochs
     else:
         orders = list(islice(epoch_orders(shuffle, n, 0), n_epochs))
     total = sum(map(len, orders))
-    expected = case.algorithm1(orders, lambda t: eta * STEPS[learning_rate](t, total), iterate)
+    expected = case.algorithm1(
+        orders, lambda t: eta * STEPS[learning_rate](t, total), iterate, balances=shuffle == "grab"
+    )
     single = case.X.astype(np.float32)
     for X in (case.X, single, sp.csr_array(case.X), sp.csr_array(single), wide_indices(case.X)):
         model = case.fit(
@@ -60,9 +62,14 @@ def check_against_loop(case, shuffle, learning_rate, iterate, eta=0.07, n_epochs
             learning_rate=learning_rate,
             iterate=iterate,
         )
-        assert_allclose(np.append(model.coef_, model.intercept_), expected, rtol=0, atol=1e-10)
+        assert_allclose(
+            np.c_[np.atleast_2d(model.coef_), model.intercept_].squeeze(),
+            expected,
+            rtol=0,
+            atol=1e-10,
+        )
         if iterate == "last":
-            assert_array_equal(np.ravel(model.coef_) == 0, expected[:-1] == 0)
+            assert_array_equal(np.ravel(model.coef_) == 0, expected[..., :-1].ravel() == 0)
         assert model.n_iter_ == n_epochs
 
 
@@ -86,6 +93,102 @@ def test_matches_the_plain_loop(loss, penalty, instruction_set):
         check_against_loop(
             small_case(number, loss, penalty), shuffle, schedule, iterates[number % 3]
         )
+
+
+@pytest.mark.parametrize("shuffle", ["iid", "grab"])
+@pytest.mark.parametrize("loss", ["hinge", "pinball", "squared_hinge", "crammer_singer"])
+def test_the_other_orders_match_the_plain_loop(loss, shuffle, instruction_set):
+    for seed, penalty in enumerate(["l2", "l1", "box"] * 2):
+        case = make_case(loss, 23, 3 + 2 * seed, seed, fit_intercept=seed < 4, **PENALTIES[penalty])
+        case.X = case.X.astype(np.float32).astype(float)
+        case.weight = 0.5 + np.random.default_rng(seed).random(23)
+        iterate = ("last", "suffix", "average")[seed % 3]
+        check_against_loop(case, shuffle, "invsqrt", iterate, eta=0.03, n_epochs=4)
+
+
+def test_balancing_does_not_depend_on_how_an_epoch_is_cut(monkeypatch):
+    case, options = make_case("pinball", 300), {"tol": None, "max_iter": 4, "shuffle": "grab"}
+    whole = case.fit(**options)
+    monkeypatch.setattr("shuffleprox._solver.epochs._COPIED_ENTRIES", 200)
+    monkeypatch.setattr("shuffleprox._solver.shuffling.LARGE_BYTES", 0)
+    assert_allclose(case.fit(**options).coef_, whole.coef_, atol=1e-12)
+
+
+def test_balancing_beats_reshuffling_which_beats_replacement():
+    case = make_case("absolute", 3000)
+    optimum = case.fit().objective_
+    grab, rr, iid = (
+        np.mean(
+            [
+                case.fit(tol=None, max_iter=20, shuffle=s, random_state=k).objective_
+                for k in range(5)
+            ]
+        )
+        - optimum
+        for s in ("grab", "rr", "iid")
+    )
+    assert 2 * grab < rr < iid / 2
+
+
+@pytest.mark.parametrize("shuffle", ORDERS)
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "crammer_singer", "absolute", "huber"])
+def test_eta_repeats_the_fit(loss, shuffle):
+    case = make_case("absolute", delta=50.0) if loss == "huber" else make_case(loss)
+    case.X[0] *= 30
+    for tol, precondition in product([None, 1e-3], [True, False]):
+        options = {"tol": tol, "precondition": precondition, "shuffle": shuffle}
+        model = case.fit(**options)
+        assert np.shape(model.eta_) == np.shape(model.objective_)
+        assert_array_equal(case.fit(eta0=model.eta_, **options).coef_, model.coef_)
+        if tol is None:
+            assert model.n_iter_ == 100
+            assert (case.fit(eta0=model.eta_ / 2, **options).coef_ != model.coef_).any()
+
+
+def test_each_problem_has_its_own_eta():
+    case = make_case("crammer_singer")
+    for model, weight in (
+        (ShuffleQuantileRegressor([0.5, 0.02, 0.9], tol=None), None),
+        (ShuffleQuantileRegressor([0.5, 0.52, 0.9]), None),
+        (ShuffleSVC(multi_class="ovr", tol=None), 1.0 * (case.y != 1)),
+    ):
+        coef, eta = model.set_params(random_state=0).fit(case.X, case.y, weight).coef_, model.eta_
+        assert len(set(eta)) > 1
+        assert_array_equal(model.set_params(eta0=eta).fit(case.X, case.y, weight).coef_, coef)
+        with pytest.raises(ValueError, match="2 steps for"):
+            model.set_params(eta0=eta[:2]).fit(case.X, case.y)
+
+
+@pytest.mark.parametrize("shuffle", ORDERS)
+def test_the_automatic_step_ends_within_a_digit_of_the_best(shuffle):
+    ratios = []
+    for loss in ("absolute", "pinball", "hinge"):
+        case = make_case(loss, 3000, 10)
+        optimum, options = (
+            case.fit(tol=1e-9).objective_,
+            {"tol": None, "max_iter": 20, "shuffle": shuffle},
+        )
+        eta = case.fit(**options).eta_
+        gaps = [case.fit(eta0=eta * 4.0**k, **options).objective_ - optimum for k in range(-2, 3)]
+        ratios.append(np.ravel(gaps[2] / np.min(gaps))[0])
+    assert np.prod(ratios) ** (1 / 3) < 10
+
+
+@pytest.mark.parametrize("learning_rate", STEPS)
+@pytest.mark.parametrize("shuffle", ["rr", "gd"])
+def test_automatic_steps_at_extreme_quantiles_and_far_targets(shuffle, learning_rate):
+    options = {"tol": None, "shuffle": shuffle, "learning_rate": learning_rate}
+    for quantile in (0.001, 0.05, 0.99):
+        case = make_case("pinball", 400, 10, quantile=quantile)
+        constant = case.objective(np.zeros(10), np.quantile(case.y, quantile))
+        assert case.fit(**options).objective_ < 1.5 * constant
+    case = make_case("absolute", 400)
+    assert case.but(y=case.y + 1000).fit(precondition=False, **options).objective_ < 50
+
+
+def test_inverse_steps_follow_the_strong_convexity():
+    case = make_case("hinge", 500, 30, alpha=0.2, fit_intercept=False)
+    assert case.fit(tol=None, precondition=False, learning_rate="inverse").eta_ == pytest.approx(5)
 
 
 @pytest.mark.parametrize("penalty", list(PENALTIES)[1:])

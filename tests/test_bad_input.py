@@ -104,7 +104,7 @@ def test_bad_data(estimator, arguments, cause):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (ShuffleSVC(shuffle=True), "'shuffle' .* 'rr', 'ss', 'ig', 'gd'. Got True"),
+        (ShuffleSVC(shuffle=True), "'shuffle' .* 'rr', 'ss', 'ig', 'gd', 'iid', 'grab'. Got True"),
         (ShuffleSVC(0), "'C' .* above 0"),
         (ShuffleSVC(np.inf), "'C' .* finite"),
         (ShuffleSVC(l1_ratio=1.5), "'l1_ratio' .* 0 to 1"),

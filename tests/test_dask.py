@@ -42,6 +42,16 @@ def test_factors_constraints_and_huber(loss, kinds):
     assert_certified(case, model, slack=1e-9)
 
 
+def test_the_other_orders():
+    case = sorted_case("absolute")
+    X, y = da.from_array(case.X, (CHUNKS, -1)), da.from_array(case.y, 1500)
+    assert_certified(case, case.estimator(shuffle="grab").fit(X, y), slack=1e-9)
+    model = case.estimator(shuffle="iid", tol=None, max_iter=5).fit(X, y)
+    assert model.objective_ < 1.01 * case.optimum()
+    with pytest.raises(ValueError, match="needs rows in memory"):
+        model.set_params(shuffle="grab").fit(X, y)
+
+
 @pytest.mark.parametrize("form", ["dense", "csr", "unknown sizes", "split columns", "frame"])
 @pytest.mark.parametrize("loss", ["hinge", "absolute", "pinball"])
 def test_sorted_uneven_and_empty_blocks(loss, form):

@@ -19,7 +19,7 @@ def visits(**options):
     return seen, minimize(subgradient, [0.0], 4, **{"n_steps": 10, "step": lambda t: 1.0} | options)
 
 
-@pytest.mark.parametrize("shuffle", ["rr", "ss", "ig", "gd"])
+@pytest.mark.parametrize("shuffle", ["rr", "ss", "ig", "gd", "iid", "grab"])
 @pytest.mark.parametrize("learning_rate", ["linear", "invsqrt"])
 def test_same_iterates_as_the_compiled_path(shuffle, learning_rate):
     case = make_case("absolute", n=40, alpha=0.05, l1_ratio=0.5, fit_intercept=False)
@@ -96,6 +96,51 @@ def test_faults_are_named(options, message):
         visits(**options)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        lambda v: v.astype(np.float32),
+        lambda v: v.astype(">f8"),
+        lambda v: np.repeat(v, 2, axis=1)[:, ::2],
+    ],
+)
+def test_callables_may_return_any_array(form):
+    x0 = np.asfortranarray(np.arange(6.0).reshape(2, 3))
+    options = {"n_steps": 3, "step": lambda t: np.float32(0.5), "prox": lambda v, eta: form(v + 1)}
+    result = minimize(lambda x, i: form(x), x0, 2, **options)
+    assert_allclose(result.x, x0 / 8 + 1.75)
+    assert_allclose(x0.ravel(), np.arange(6))
+
+
+def test_a_scalar_iterate_and_integer_steps():
+    assert minimize(lambda x, i: -1, 0, 2, n_steps=5, step=lambda t: t).x == 15
+
+
+def test_a_callable_that_reshapes_x():
+    def subgradient(x, i):
+        x.resize((2, 2), refcheck=False)
+        return np.ones(4)
+
+    assert_allclose(minimize(subgradient, np.zeros(4), 2, n_steps=6, step=lambda t: 1.0).x, -6)
+
+
+def test_operators_on_matrices_and_huge_values():
+    assert_allclose(prox.l2_ball()([1e200, 1e200], 1.0), 0.5**0.5)
+    assert_allclose(
+        prox.group_lasso([[0, 1]])(np.array([[3, 1], [4, 1]]).T, 2.5), [[1.5, 2], [1, 1]]
+    )
+
+
+def test_overflow_is_named():
+    with pytest.raises(ValueError, match="overflowed at step 2"):
+        minimize(lambda x, i: [1e308], [0.0], 2, n_steps=5, step=lambda t: 1.0)
+    for shuffle in ("rr", "gd"):
+        with pytest.raises(ValueError, match="subgradient returned NaN or infinity at step 1"):
+            minimize(lambda x, i: x + np.inf, [0.0], 2, shuffle=shuffle, n_steps=5, step=float)
+
+
 def test_a_bad_subgradient_is_named():
     with pytest.raises(ValueError, match=r"subgradient returned shape \(\) at step 1"):
         minimize(lambda x, i: 1.0, np.zeros(2), 3, n_steps=1, step=lambda t: 1)
@@ -148,6 +193,12 @@ def test_rates():
     assert theory.lower_bound(n, K) == pytest.approx(1 / 18)
     assert theory.lower_bound(n, K, strongly_convex=True) == pytest.approx(1 / 1296)
     assert theory.rate("gd", [1, 2], K).shape == (2,)
+    orders = ("rr", "ss", "ig", "gd")
+    assert [theory.exponent(order) for order in orders] == [-0.5, -0.25, -0.5, -0.5]
+    assert [theory.exponent(order, True) for order in orders] == [-1, -0.5, -1, -1]
+    for order in ("iid", "grab"):
+        with pytest.raises(ValueError, match="do not cover"):
+            theory.rate(order, n, K)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

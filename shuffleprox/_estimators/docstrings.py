@@ -57,7 +57,7 @@ cv : int, splitter or iterable of splits, default=5
     As in scikit-learn. An int gives stratified folds for a classifier.
 refit : bool, default=True
     Fit all the rows at the best value. If False, average the folds' models at that value,
-    which leaves no `objective_` or `dual_gap_`.
+    which leaves no `objective_`, `dual_gap_` or `eta_`.
 n_jobs : int or None, default=None
     Threads for the folds. The result is the same for any number."""
 
@@ -68,7 +68,8 @@ dual_gap_ : float or ndarray
     An upper bound on `objective_` less the optimal objective, rounding errors included.
 eta_ : float or ndarray
     Each problem's eta, in the shape of `objective_`, or 0 if Algorithm 1 did not run.
-    With the same seed, `eta0=eta_` repeats the fit.
+    With the same seed, `eta0=eta_` repeats the fit. A search's is that of its final fit, which
+    the plain estimator repeats.
 n_iter_ : int
     The most passes that any problem took, rounded up.
 history_ : dict of ndarray

@@ -169,6 +169,7 @@ class Fit:
         """Fits at other quantiles: one or more lines of them, each with one near each of ours."""
         training, levels = copy(self.training), np.clip(quantiles, MIN_QUANTILE, 1 - MIN_QUANTILE)
         training.tasks = [Task(pinball(level)) for level in levels.ravel().tolist()]
+        training.steps = [None] * levels.size
         # In memory they start from each other instead.
         starts = None if self.design.data.in_memory else np.tile(self.models, (len(levels), 1))
         (solutions,) = training.solve([0.0], starts)

@@ -29,8 +29,15 @@ class Shuffler:
     """One run of Algorithm 1 on `data`: all of the problem's rows, or the sample of them."""
 
     def __init__(
-        self, problem: Problem, settings: Settings, data: Dataset, n_epochs: int, frame: Frame
+        self,
+        problem: Problem,
+        settings: Settings,
+        data: Dataset,
+        n_epochs: int,
+        frame: Frame,
+        start: Floats | None = None,
     ) -> None:
+        self.start = start
         self.problem, self.settings, self.data, self.n_epochs = problem, settings, data, n_epochs
         design, penalty = problem.design, problem.penalty
         if settings.shuffle == "grab" and not data.in_memory:
@@ -48,7 +55,10 @@ class Shuffler:
         else:
             geometry = Geometry.unchanged(design.columns.moments, design.fit_intercept)
         n_steps = n_epochs * (1 if settings.shuffle == "gd" else data.n_rows)
-        self.eta = settings.eta0 or automatic_eta(problem, settings, data, geometry, n_steps)
+        is_from_zero = start is None and not settings.precondition
+        self.eta = settings.eta0 or automatic_eta(
+            problem, settings, data, geometry, n_steps, is_from_zero
+        )
         self.frame = geometry.frame
         self.plan = Plan(
             geometry,
@@ -60,17 +70,15 @@ class Shuffler:
             settings.precondition and problem.task.loss.is_curved_at(problem.unit),
         )
 
-    def run(
-        self, start: Floats | None, progress: Progress, watch: Callable[[Floats], object] | None
-    ) -> Floats:
+    def run(self, progress: Progress, watch: Callable[[Floats], object] | None) -> Floats:
         """The run's result. `watch` sees the result so far after each epoch but the last."""
         problem, kind = self.problem, self.settings.iterate
-        if start is None:
+        if self.start is None:
             centre = problem.scale.centre if self.settings.precondition else 0.0
             width, outputs = len(self.frame.variance), problem.task.outputs
             model = self.plan.penalty.least_model(width, centre, outputs)
         else:
-            model = self.frame.model_in(start)
+            model = self.frame.model_in(self.start)
         iterate = Iterate(model).summing() if kind == "average" else Iterate(model)
         if progress.stopped:
             return self._outside(Iterate(model))

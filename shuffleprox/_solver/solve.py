@@ -152,8 +152,8 @@ def _shuffle_alone(
     design = problem.design
     whiten = problem.can_rotate and (design.columns.moments.is_full or not design.is_mostly_zero)
     frame = problem.rotated() if whiten and settings.precondition else design.columns.plain
-    shuffler = Shuffler(problem, settings, data, settings.max_iter, frame)
-    model = shuffler.run(start, progress, report if progress.watcher else None)
+    shuffler = Shuffler(problem, settings, data, settings.max_iter, frame, start)
+    model = shuffler.run(progress, report if progress.watcher else None)
     return evaluate(problem, model) if progress.stopped else report(model), shuffler.eta
 
 
@@ -174,7 +174,7 @@ def _shuffle_briefly(
     whitens = is_tall and problem.whitens_sample
     frame = problem.rotated(sampled=True) if whitens else design.columns.plain
     shuffler = Shuffler(problem, settings._replace(iterate="last"), data, n_epochs, frame)
-    return shuffler.run(None, progress, None), shuffler.eta
+    return shuffler.run(progress, None), shuffler.eta
 
 
 def _with_mean_weight_1(block: Block) -> Block:
