@@ -112,7 +112,7 @@ class ConvergenceDisplay:
         x_axis, y_axis = self._axes(x_axis, y_axis, slopes)
         history, values = self.history, self._values(y_axis)
         x = history["seconds" if x_axis == "seconds" else "passes"]
-        self.ax_ = plt.subplots()[1] if ax is None else ax
+        self.ax_: Any = plt.subplots()[1] if ax is None else ax
         self.figure_ = self.ax_.figure
         self.lines_: list[Any] = []
         self.bands_: list[Any] = []
@@ -203,7 +203,7 @@ class ConvergenceDisplay:
                 np.quantile(values, _BAND, 0),
                 values[values > 0].min(initial=np.inf),
             )
-            band = np.maximum([low, high], least)
+            band = np.maximum(low, least), np.maximum(high, least)
             self.bands_.append(self.ax_.fill_between(x, *band, where=high > 0, **style))
 
     @classmethod

@@ -11,6 +11,7 @@ array([2., 0.])
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ from shuffleprox._typing import Floats
 
 __all__ = ["box", "elastic_net", "group_lasso", "l1", "l1_ball", "l2_ball", "simplex", "squared_l2"]
 
-Prox = Callable[[ArrayLike, float], Floats]
+Prox = Callable[[Any, float], Floats]
 
 
 def _floats(v: ArrayLike) -> Floats:
@@ -67,7 +68,7 @@ def group_lasso(groups: Sequence[Sequence[int]], alpha: float = 1.0) -> Prox:
         raise ValueError("The groups must not overlap, or hold a negative index.")
     owner = np.repeat(np.arange(len(members)), [len(group) for group in members])
 
-    def prox(v: ArrayLike, eta: float) -> Floats:
+    def prox(v: Any, eta: float) -> Floats:
         x = np.array(v, float, order="C")
         values = x.take(index)
         norms = np.sqrt(np.bincount(owner, values * values))
@@ -92,7 +93,7 @@ def l2_ball(radius: float = 1.0) -> Prox:
     """The set |x| <= radius."""
     check_parameter("radius", radius, "l2_ball", "alpha")
 
-    def prox(v: ArrayLike, eta: float) -> Floats:
+    def prox(v: Any, eta: float) -> Floats:
         x = np.asarray(v, float)
         norm = math.sqrt(np.vdot(x, x))
         if norm == math.inf:  # the squares overflowed
@@ -106,7 +107,7 @@ def simplex(total: float = 1.0) -> Prox:
     """The set x >= 0 with sum(x) = total, by sorting (Held, Wolfe and Crowder 1974)."""
     check_parameter("total", total, "simplex", "alpha")
 
-    def prox(v: ArrayLike, eta: float) -> Floats:
+    def prox(v: Any, eta: float) -> Floats:
         x = np.subtract(v, np.maximum.reduce(v, None), dtype=float)  # or an offset swallows `total`
         levels = np.sort(x, axis=None)[::-1].cumsum()
         levels -= total
@@ -121,7 +122,7 @@ def l1_ball(radius: float = 1.0) -> Prox:
     check_parameter("radius", radius, "l1_ball", "alpha")
     onto_simplex = simplex(radius)
 
-    def prox(v: ArrayLike, eta: float) -> Floats:
+    def prox(v: Any, eta: float) -> Floats:
         sizes = np.abs(v, dtype=float)
         return _floats(v) if sizes.sum() <= radius else np.copysign(onto_simplex(sizes, eta), v)
 
