@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -145,8 +145,10 @@ class Task(NamedTuple):
         return Targets(self.loss, y, weight)
 
 
-def soft_threshold(values: Any, threshold: Floats | float) -> Floats:
-    return np.subtract(values, np.minimum(np.maximum(values, -threshold), threshold))
+def soft_threshold(values: Floats, threshold: Floats | float) -> Floats:
+    raised = np.maximum(values, -threshold)
+    taken = np.minimum(raised, threshold)
+    return values - taken
 
 
 class Penalty(NamedTuple):

@@ -140,7 +140,7 @@ class ConvergenceDisplay:
             line, epochs = next(iter(curves.values()))
             label = f"Slope {exponent:g}: the bound for {', '.join(curves)}"
             heights = line.get_ydata()[0] * (epochs / epochs[0]) ** exponent
-            style = {"color": "grey", "linestyle": dashes, "linewidth": 1, "label": label}
+            style: dict[str, Any] = {"color": "grey", "ls": dashes, "linewidth": 1, "label": label}
             self.slopes_ += self.ax_.plot(line.get_xdata(), heights, **style)
         self.ax_.set(xlabel=_X_LABELS[x_axis], ylabel=_Y_LABELS[y_axis])
         if (values > 0).any():
@@ -197,7 +197,11 @@ class ConvergenceDisplay:
         """`values` has a line for each seed."""
         self.lines_ += self.ax_.plot(x, np.median(values, axis=0), **options)
         if len(values) > 1:
-            style = {"color": self.lines_[-1].get_color(), "alpha": 0.2, "linewidth": 0}
+            style: dict[str, Any] = {
+                "color": self.lines_[-1].get_color(),
+                "alpha": 0.2,
+                "linewidth": 0,
+            }
             # A logarithmic axis would drop a corner that is not above 0, and so skew the band.
             (low, high), least = (
                 np.quantile(values, _BAND, 0),

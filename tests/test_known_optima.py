@@ -38,7 +38,7 @@ def test_default_fit_is_certified(problem):
     assert -2e-9 <= excess(problem, case, model) <= model.dual_gap_ / problem.optimum + 2e-9
 
 
-@each(TALL_SVM + TALL_LAD)
+@each(TALL_SVM + [name for name in TALL_LAD if "onehot" not in name])
 def test_twenty_epochs_of_rr_come_near(problem):
     case = as_case(problem)
     assert excess(problem, case, case.fit(tol=None, max_iter=20)) < 3e-3

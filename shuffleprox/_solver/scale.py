@@ -55,5 +55,6 @@ def measure_scale(targets: Targets, fit_intercept: bool) -> Scale:
 def own_error(block: Block, model: Floats, median: float) -> float:
     """The sum of the residuals' sizes, as far as the model's moves cause them and not outliers."""
     prediction = block.rows.multiply(model)
-    error = np.minimum(np.abs(prediction - block.y), np.abs(prediction - median))
+    from_target, from_median = np.abs(prediction - block.y), np.abs(prediction - median)
+    error = np.minimum(from_target, from_median)
     return float(error.sum() if block.weight is None else block.weight @ np.nan_to_num(error))
