@@ -47,6 +47,7 @@ class DualAscent(NamedTuple):
     max_passes: float = tuning.FIRST_SWEEPS
     average: bool = False
     boost: float = 1.0  # of the proximal weight, which the policy adapts
+    restores: bool = False  # see `_restore_feasibility`
 
     def supports(self, shape: Shape) -> bool:
         """A column without a penalty needs a dual sum of exactly 0, which takes a repair."""
@@ -106,8 +107,15 @@ class DualAscent(NamedTuple):
         dual_sum, before = job.dual_sum.copy(), pieces.dual.copy()
         status, visits = _core.ascend(rows, penalty, pieces, softness, job, progress.poll)
         progress.spend(visits / n_all)
+
+        def new_sum() -> Floats:
+            return dual_sum + rows.combine(pieces.dual - before, pieces.row)
+
+        if self.restores:
+            latest = job._replace(dual_sum=new_sum())
+            _restore_feasibility(rows, penalty, pieces, latest, progress, n_all)
         if sub.coordinates.may_recede(problem.task.loss):
-            drain(sub, rows, pieces, dual_sum + rows.combine(pieces.dual - before, pieces.row))
+            drain(sub, rows, pieces, new_sum())
         if job.has_intercept:
             balance(pieces.dual, pieces.low, pieces.high, outside + pieces.dual.sum())
         if problem.task.loss.one_sided and penalty.is_unlimited and softness is None:
@@ -121,6 +129,27 @@ class DualAscent(NamedTuple):
         if job.constraints is not None:
             outcome = outcome._replace(multipliers=job.constraints.multipliers)
         return with_free_repair(outcome, sub, repair_columns)
+
+
+def _restore_feasibility(
+    rows: Rows, penalty: Penalty, pieces: Pieces, job: AscentJob, progress: Progress, n_all: int
+) -> None:
+    """Under L1 alone, the proof charges every weight for the worst excess of any column's pull.
+
+    With targets and weights of 0, sweeps over the rows at their kink only remove the excesses,
+    which takes few of them (the feasibility polishing of Applegate et al. 2025).
+    """
+    is_free = (pieces.low < pieces.dual) & (pieces.dual < pieces.high)
+    free = Pieces(*(field[is_free] for field in pieces._replace(y=0 * pieces.y)))
+    n_visits = min(tuning.RESTORING_SWEEPS * len(free.y), n_all * (progress.passes_left - 1))
+    if n_visits <= 0:
+        return
+    # An excess costs the same in a column of any size, so large ones are damped less.
+    variance = np.sqrt(np.median(job.variance)) * np.sqrt(job.variance)
+    job = job._replace(model=0 * job.model, variance=variance, average=False, max_visits=n_visits)
+    job = job._replace(target_gap=tuning.RESTORING_FACTOR * job.target_gap)
+    progress.spend(_core.ascend(rows, penalty, free, None, job, progress.poll)[1] / n_all)
+    pieces.dual[is_free] = free.dual
 
 
 def model_out(sub: Subproblem, model: Floats) -> Floats:

@@ -282,7 +282,8 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
     columns_lag = shape.is_joint and report.row_gap < tuning.NEARLY_SOLVED * report.objective
     if report.gap < report.objective or is_tall or columns_lag:
         column_gap = max(report.gap - report.row_gap, report.gap / tuning.MOST_LAG**2)
-        lag = report.row_gap / (tuning.GAP_BALANCE * column_gap)
+        balance = tuning.RESTORED_GAP_BALANCE if plan.method.restores else tuning.GAP_BALANCE
+        lag = report.row_gap / (balance * column_gap)
         power = tuning.TALL_BOOST_POWER if is_tall else tuning.BOOST_POWER
         boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** power
     if shape.is_joint and shape.has_l2:
@@ -291,6 +292,7 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         weight *= boost / plan.method.boost
     averages = not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS
     n_sweeps = max(tuning.LATER_SWEEPS, tuning.AVERAGED_SHARE * averages * report.passes)
-    method = DualAscent(n_sweeps, averages, boost)
+    restores = averages and not (shape.is_joint or shape.is_curved or shape.has_bounds)
+    method = DualAscent(n_sweeps, averages, boost, restores)
     dimension = min(report.n_free + 1, shape.with_columns(report.n_columns).n_weights)
     return plan._replace(method=method, size=size, dimension=dimension, proximal_weight=weight)
