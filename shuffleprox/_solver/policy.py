@@ -86,8 +86,9 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     if not isinstance(plan.method, DualAscent):
         return _after_newton(plan, report, narrowed, accepted)
     plan = _after_ascent(plan, report, shape, accepted)
-    # Far from the optimum, many of a joint problem's ties have yet to form.
-    is_far = shape.is_joint and report.gap > tuning.EARLY_GAP * report.objective
+    # Far from the optimum, many rows have yet to reach their kink, and joint ties form later still.
+    is_far = report.gap > tuning.EARLY_GAP * report.objective
+    is_far &= shape.is_joint or report.passes < tuning.MOST_WARM_PASSES
     dimension = narrowed.n_weights if is_far else plan.dimension
     is_cheaper = _ascent_is_cheaper(narrowed, dimension, report.passes, report.passes_left)
     if is_cheaper or (shape.is_joint and _is_warming(report)):
@@ -120,7 +121,8 @@ def _ascent_is_cheaper(shape: Shape, dimension: int, n_swept: float, n_left: flo
     else:
         factor = tuning.JOINT_SWITCH_FACTOR if shape.is_joint else tuning.SWITCH_FACTOR
         newton = factor * InteriorPoint().cost(shape, n_rows)
-    sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept * shape.full_pass_cost
+    n_swept_passes = n_swept * (1 if shape.is_sparse or shape.is_joint else tuning.DENSE_SWEEP_COST)
+    sweeps = DualAscent().cost(shape, shape.n_rows) + n_swept_passes * shape.full_pass_cost
     return n_swept <= n_left and newton > sweeps
 
 
@@ -286,8 +288,8 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         lag = report.row_gap / (balance * column_gap)
         power = tuning.TALL_BOOST_POWER if is_tall else tuning.BOOST_POWER
         boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** power
-    if shape.is_joint and shape.has_l2:
-        boost = min(boost, tuning.MOST_JOINT_BOOST)
+    if shape.has_l2:
+        boost = min(boost, tuning.MOST_L2_BOOST)
     if is_tall:
         weight *= boost / plan.method.boost
     averages = not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS
