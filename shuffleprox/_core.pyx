@@ -16,6 +16,8 @@ from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dpstrf
 from shuffleprox cimport _kernels as cpp
 from shuffleprox._kernels cimport Index
 
+from shuffleprox._team import in_order, team_map
+
 N_IMPORTANCE_BINS = cpp.n_importance_bins
 N_TALLIES = cpp.n_tallies
 N_SUM_LINES = cpp.n_sum_lines
@@ -494,16 +496,27 @@ cdef class Caller:
     cdef Index n_rows, size
     cdef double last_poll
     cdef cpp.Host host
+    cdef cpp.Part part
+    cdef void* work
 
     def __init__(self, poll, system=None, n_rows=0, n_pieces=0, size=0):
         self.poll, self.system, self.size, self.last_poll = poll, system, size, seconds_now()
-        self.host = cpp.Host(<void*>self, should_stop, 0, 0, NULL, NULL, NULL, NULL)
+        self.host = cpp.Host(<void*>self, should_stop, 0, 0, NULL, NULL, NULL, NULL, NULL)
+        if team_map.get() is not None:
+            self.host.share = call_share
         if system is not None:
             self.host.factor, self.host.solve = call_factor, call_solve
             self.n_rows = self.host.n_scalings = self.host.n_pushes = n_rows + system.n_walls
         if hasattr(system, "multiply"):
             self.host.multiply, self.host.accumulate = call_multiply, call_accumulate
             self.host.n_scalings = n_pieces
+
+    def run_part(self, Index k):
+        try:
+            with nogil:
+                self.part(self.work, k)
+        except MemoryError as error:  # the other parts must end before their arrays are freed
+            self.error = error
 
     cdef finish(self):
         if self.error is not None:
@@ -525,6 +538,15 @@ cdef bool call_poll(Caller self) noexcept:
         self.error = error
     self.last_poll = seconds_now()
     return self.error is not None
+
+
+cdef void call_share(void* context, Index count, cpp.Part part, void* work) noexcept with gil:
+    cdef Caller self = <Caller>context
+    self.part, self.work = part, work
+    try:
+        list(in_order(self.run_part, count))
+    except BaseException as error:
+        self.error = error
 
 
 cdef bool call_factor(void* context, const double* scaling,

@@ -2,6 +2,8 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp cimport bool
 
+ctypedef void (*Part)(void*, int64_t) except + nogil
+
 
 cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
     ctypedef int64_t Index
@@ -138,6 +140,7 @@ cdef extern from "kernels.hpp" namespace "shuffleprox" nogil:
         bool (*solve)(void*, const double*, const double*, double*, double*) noexcept
         bool (*multiply)(void*, const double*, double*) noexcept
         bool (*accumulate)(void*, const double*, double*) noexcept
+        void (*share)(void*, Index, Part, void*) noexcept
 
     struct Lines:
         Index count

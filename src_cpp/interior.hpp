@@ -179,7 +179,7 @@ class InteriorPoint : NewtonMethod {
             return !host_.factor(host_.context, scaling_, diagonal_);
         }
         std::memset(scratch_, 0, bytes(size_ * size_));
-        gram(matrix_, problem_.row, n_rows_, scaling_, 1, lapack_, scratch_);
+        products_.gram(problem_.row, n_rows_, scaling_, 1, scratch_);
         return factor_normal_matrix([&](Index at) { return scratch_[at]; },
                                     [&](Index k) { return scaling_[k]; });
     }

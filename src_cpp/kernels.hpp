@@ -199,6 +199,9 @@ struct Host {
     // Null, or these stand in for the matrix: out = A move, and sum += A' factors.
     bool (*multiply)(void* context, const double* move, double* out);
     bool (*accumulate)(void* context, const double* factors, double* sum);
+    // Null, or this calls part(work, k) for each k below `count`, on several threads. A failure
+    // ends the method at its next `should_stop`.
+    void (*share)(void* context, Index count, void (*part)(void* work, Index k), void* work);
 };
 
 // A small CSR matrix over the coordinates, the intercept's included.

@@ -116,7 +116,7 @@ class Multipliers : NewtonMethod {
         for (; n_listed > 0 && listed[n_listed - 1] >= n_rows_; --n_listed)
             add_kink(listed[n_listed - 1], values[n_listed - 1], dual_residual_);
         n_listed_ = n_listed;
-        accumulate(matrix_, rows_of(listed, n_listed), values, n_listed, dual_residual_);
+        products_.accumulate(rows_of(listed, n_listed), n_listed, values, dual_residual_);
         if (!problem_.has_intercept) dual_residual_[size_ - 1] = 0;
 
         gap_ = gap.sum();
@@ -162,7 +162,7 @@ class Multipliers : NewtonMethod {
     void add_to_gram(const Index* pieces, Index count, double sign) {
         n_gram_rows_ += count;
         for (Index at = 0; at < count; ++at) values_[at] = job_.penalty[pieces[at]];
-        gram(matrix_, rows_of(pieces, count), count, values_, sign, lapack_, gram_);
+        products_.gram(rows_of(pieces, count), count, values_, sign, gram_);
     }
 
     const Index* rows_of(const Index* pieces, Index count) {

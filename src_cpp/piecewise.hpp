@@ -5,8 +5,7 @@
 // constraints are all pieces of that one kind: A stacks [X, 1] on the lines of the others' kinks.
 #pragma once
 
-#include "products.hpp"
-#include "tuning.hpp"
+#include "parts.hpp"
 
 namespace shuffleprox {
 namespace {
@@ -27,7 +26,7 @@ class NewtonMethod {
   protected:
     NewtonMethod(const Matrix& matrix, const Piecewise& problem, const Lapack& lapack,
                  const Host& host, Iterate& iterate)
-        : matrix_(matrix),
+        : products_(matrix, lapack, host),
           problem_(problem),
           lapack_(lapack),
           host_(host),
@@ -57,7 +56,7 @@ class NewtonMethod {
         if (host_.multiply)
             host_.multiply(host_.context, move, out);
         else
-            multiply(matrix_, problem_.row, n_rows_, move, out);
+            products_.multiply(problem_.row, n_rows_, move, out);
         for (Index k = n_rows_; k < count_; ++k) out[k] = dot(problem_.kinks, k - n_rows_, move);
     }
 
@@ -65,7 +64,7 @@ class NewtonMethod {
         if (host_.accumulate)
             host_.accumulate(host_.context, factors, sum);
         else
-            accumulate(matrix_, problem_.row, factors, n_rows_, sum);
+            products_.accumulate(problem_.row, n_rows_, factors, sum);
         for (Index k = n_rows_; k < count_; ++k) add_kink(k, factors[k], sum);
         if (!problem_.has_intercept) sum[size_ - 1] = 0;
     }
@@ -166,7 +165,7 @@ class NewtonMethod {
         lapack_.potrs(size_ - !problem_.has_intercept, factor_, size_, step_);
     }
 
-    const Matrix& matrix_;
+    const PartedProducts products_;
     const Piecewise problem_;
     const Lapack& lapack_;
     const Host& host_;

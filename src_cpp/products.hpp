@@ -62,10 +62,9 @@ void multiply(const Matrix& matrix, const Index* chosen, Index count, const doub
         const Columns<const double> weights(rows, model);
         const double intercept = model[rows.n_columns];
         if (!chosen) return multiply_rows(rows, 0, count, weights, intercept, out);
-        for (Index k = 0; k < count; ++k) {
-            look_ahead(rows, k, count, [&](Index at) { return chosen[at]; });
-            out[k] = dot(rows[chosen[k]], weights) + intercept;
-        }
+        const auto row_at = [chosen](Index at) { return chosen[at]; };
+        for (Index k = 0; k < count; ++k)
+            out[k] = dot(row_of_visit(rows, k, count, row_at), weights) + intercept;
     });
 }
 

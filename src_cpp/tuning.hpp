@@ -1,6 +1,8 @@
 // The methods' tuning constants. None of them can make a certificate false.
 #pragma once
 
+#include "kernels.hpp"
+
 namespace shuffleprox {
 namespace {
 
@@ -12,6 +14,14 @@ constexpr double least_ridge = 1e-15;       // the rounding error of a Gram matr
 constexpr double ridge_growth = 100;        // so that few factorisations fail
 constexpr double stall_depth = 1e-6;        // of the target: any gap left by then is rounding error
 constexpr double stiff_contrast = 1e3;      // a constraint may cost the matrix three digits
+
+// Their products' parts. Work is in entries read.
+constexpr Index least_part_work = 1 << 19;  // takes several times as long as waking a thread
+constexpr Index max_parts = 16;             // memory is too slow to feed more threads
+constexpr Index products_per_read = 16;     // BLAS makes in the time that one entry takes
+constexpr Index work_per_sum = 32;          // so that clearing and merging the sums costs little
+constexpr Index most_part_sums = 1 << 22;   // take 32 MB
+constexpr Index false_sharing_gap = 16;     // values, keep two threads off one line of the cache
 
 // Interior points
 constexpr double most_first_decrement = 4;   // Newton's method is quick only within a few

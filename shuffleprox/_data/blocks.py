@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from shuffleprox._data.columns import UsedColumns
 from shuffleprox._data.memory import total_memory
 from shuffleprox._data.rows import Rows
 from shuffleprox._orders import permutation
+from shuffleprox._team import in_order
 from shuffleprox._typing import Array, Floats, Indices
 
 # A larger X is never copied: the solver's own copies of rows stay within a share of it.
@@ -172,11 +174,14 @@ class LocalDataset(Dataset):
         self.n_rows, self.n_columns, self.is_sparse = rows.n_rows, rows.n_columns, rows.is_sparse
         self.n_weighted = rows.n_rows if weight is None else int(np.count_nonzero(weight))
         spans = list(rows.spans(max(_BLOCK_ENTRIES, 16 * rows.n_columns), _BLOCK_ROWS))
+        if len(spans) > 1:  # equal and in pairs, so that threads end together
+            size = math.ceil(rows.n_rows / (len(spans) + len(spans) % 2))
+            spans = list(pairwise([*range(0, rows.n_rows, size), rows.n_rows]))
         self.starts = [start for start, _ in spans]
         self.blocks = [whole] if len(spans) == 1 else [whole.between(*span) for span in spans]
 
     def fold(self, function: Callable[..., Any], *args: Any) -> Any:
-        return reduce(merge, (function(block, *args) for block in self.blocks))
+        return reduce(merge, in_order(lambda k: function(self.blocks[k], *args), len(self.blocks)))
 
     def fold_states(
         self,
@@ -186,11 +191,11 @@ class LocalDataset(Dataset):
         own: Sequence[Any] | None = None,
         reads_rows: bool = True,
     ) -> Any:
-        results = (
-            function(*[block][:reads_rows], state, *args, *(own[k : k + 1] if own else ()))
-            for k, (block, state) in enumerate(zip(self.blocks, states, strict=True))
-        )
-        return reduce(merge, results)
+        def call(k: int) -> Any:
+            items = own[k : k + 1] if own else ()
+            return function(*[self.blocks[k]][:reads_rows], states[k], *args, *items)
+
+        return reduce(merge, in_order(call, len(self.blocks)))
 
     def chain[Result](
         self, function: Callable[..., Result], seed: int | None, value: Result, *args: Any

@@ -192,13 +192,13 @@ def draw_seed(random_state: Any) -> int:
 
 def read_steps(estimator: Any, count: int) -> list[float | None]:
     """`eta0` for each of so many problems. None is automatic, as for a 0 from `eta_`."""
-    steps = np.ravel(0.0 if isinstance(estimator.eta0, str) else estimator.eta0)
+    steps = [0.0] if isinstance(estimator.eta0, str) else np.ravel(estimator.eta0).tolist()
     if len(steps) not in (1, count):
         raise ValueError(
             f"The 'eta0' parameter has {len(steps)} steps for {count} problem(s). Give one "
             "number, or in `fit` one for each class or quantile that is solved apart."
         )
-    return [float(step) or None for step in np.broadcast_to(steps, count)]
+    return [float(step) or None for step in steps] * (count // len(steps))
 
 
 def make_settings(estimator: Any, default_seed: int | None = None) -> Settings:

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 # With more rows * columns^2 than this, one call to BLAS may outlast a Ctrl-C.
 _LONG_CALL_FLOPS = 1e10
+_LEAST_SHARED_ENTRIES = 2**20  # a pass over fewer is too short for threads to divide
 
 
 class Training:
@@ -104,10 +105,15 @@ class Training:
 
     def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         n_threads, data = min(self.n_jobs, len(jobs)), self.data
-        if n_threads == 1:
+        team_size = self._team_size() // n_threads or 1
+        if n_threads == team_size == 1:
             width = data.n_columns
             n_threads = int(data.n_rows * width * min(width, data.n_rows) > _LONG_CALL_FLOPS)
-        return run_all(jobs, n_threads, self.cancelled)
+        return run_all(jobs, n_threads, self.cancelled, team_size)
+
+    def _team_size(self) -> int:
+        whole = self.data.whole
+        return self.n_jobs if whole and whole.rows.n_entries >= _LEAST_SHARED_ENTRIES else 1
 
     def _run_together(self, design: Design, job: Callable[[int, Dataset], Any]) -> list[Any]:
         """The result of `job` for each task's number, with the passes shared where that pays."""
@@ -118,7 +124,7 @@ class Training:
         for group in np.array_split(numbers, math.ceil(len(numbers) / size)):
             passes = SharedPasses(self.data, len(group), self.n_jobs, self.cancelled)
             jobs = [partial(passes.run, seat, partial(job, int(k))) for seat, k in enumerate(group)]
-            results += run_all(jobs, len(jobs), self.cancelled)
+            results += run_all(jobs, len(jobs), self.cancelled, self._team_size())
         return results
 
     def design(self, penalty: Penalty) -> Design:

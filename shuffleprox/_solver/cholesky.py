@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dpotrs
 
 from shuffleprox import _core
 from shuffleprox._data.memory import check_memory, total_memory
@@ -33,7 +33,7 @@ class Triangle:
     upper: Array
 
     def __call__(self, right: Floats) -> Floats:
-        return cho_solve((self.upper, False), right, check_finite=False)
+        return dpotrs(self.upper, right)[0] if right.size else right.copy()
 
     def least_pivot(self) -> float:
         """As a share of its diagonal entry in the matrix."""

@@ -6,10 +6,10 @@ the point of least norm is a least-distance problem (Lawson and Hanson 1974, cha
 """
 
 import numpy as np
-from scipy.linalg import cho_solve
 from scipy.optimize import nnls
 
 from shuffleprox._solver import tuning
+from shuffleprox._solver.cholesky import Triangle
 from shuffleprox._solver.piecewise import Piecewise
 from shuffleprox._solver.rank import pivot, solve_lower
 from shuffleprox._typing import Array, Floats
@@ -41,7 +41,7 @@ def polish(piecewise: Piecewise, move: Floats, is_active: Array) -> tuple[Floats
     moved, directions = move.copy(), np.zeros((len(free), len(move)))
     directions[np.arange(len(free)), free] = 1.0
     if rank and is_linear:
-        moved[fixed] -= cho_solve((triangle, True), pull[fixed], check_finite=False)
+        moved[fixed] -= Triangle(triangle.T)(pull[fixed])
     if rank and len(free):
         directions[:, fixed] = -solve_lower(triangle, factor[rank:].T, "T").T
     candidates = [moved]

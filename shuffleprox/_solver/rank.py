@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
 
 from shuffleprox import _core
 from shuffleprox._data.blocks import Block
@@ -111,10 +111,11 @@ def pivot(matrix: Floats, scale: Floats, least: float) -> tuple[Indices, Floats]
 
 def solve_lower(factor: Floats, right: Floats, trans: str = "N") -> Floats:
     """By panels of columns, as SciPy holds the GIL during each."""
-    panels = np.array_split(right, len(factor) * right.size // tuning.PANEL_FLOPS + 1, axis=1)
-    return np.hstack(
-        [solve_triangular(factor, each, trans, True, check_finite=False) for each in panels]
-    )
+    solution, width = np.empty(right.shape), tuning.PANEL_FLOPS // max(factor.size, 1) + 1
+    for start in range(0, right.shape[1] * (len(factor) > 0), width):
+        panel = np.s_[:, start : start + width]
+        solution[panel] = dtrsm(1.0, factor.T, right[panel], trans_a=trans == "N")
+    return solution
 
 
 def _tidy(vectors: Floats, size: Floats, bits: int, span: int) -> Floats:
@@ -235,6 +236,8 @@ def _resolve(design: Design, start: _Start, ridges: Floats, absorbed: Absorbed |
         is_real = (n_distinct > 0) | is_ridged
         vectors[pending[~is_real]] *= ridges == 0
         null, pending = np.concatenate([null, pending[~is_real]]), pending[is_real]
+        if len(pending) == 0:
+            break
         own = products[is_real, len(accepted) :][:, is_real]
         products, scale = products[is_real, : len(accepted)], np.sqrt(own.diagonal())
         if absorbed is not None:
@@ -247,7 +250,8 @@ def _resolve(design: Design, start: _Start, ridges: Floats, absorbed: Absorbed |
         # A residual is accepted once enough of it is more than its own error.
         order, corner = pivot(own - fit.T @ fit, scale, least)
         count, lower = corner.shape[1], np.hstack([fit.T[order], corner])
-        factor = np.vstack([np.pad(factor, ((0, 0), (0, count))), lower[:count]])
+        if count:
+            factor = np.block([[factor, np.zeros((len(factor), count))], [lower[:count]]])
         variance = np.concatenate([variance, own.diagonal()[order[:count]] / total_weight])
         replaced = np.concatenate([replaced, pending[order[:count]]])
         fit, pending = lower[count:].T, pending[order[count:]]
@@ -283,5 +287,7 @@ def find_probes(design: Design, basis: Basis | None) -> Floats:
     n_rows = design.sample.rows.n_rows if basis.is_sampled else design.data.n_weighted
     weakest = basis.whitener[-tuning.MAX_PROBES :] * np.sqrt(n_rows)
     weakest = weakest[weakest[:, :-1] ** 2 @ design.columns.plain.variance > tuning.PROBE_WEAKNESS]
-    usual = [np.median(abs(design.few_rows.multiply(vector))) for vector in weakest]
-    return weakest[np.less(usual, tuning.PROBE_RARITY)]
+    if len(weakest) == 0:
+        return weakest
+    sizes = np.sort(abs(design.few_rows.multiply(weakest.T)), axis=0)
+    return weakest[sizes[len(sizes) // 2] < tuning.PROBE_RARITY]

@@ -41,7 +41,8 @@ def measure_scale(targets: Targets, fit_intercept: bool) -> Scale:
     differs = distance > 0
     spread = 0.0
     if differs.any():
-        share = float(np.average(differs, weights=weight))
+        total = len(y) if weight is None else weight.sum()
+        share = float(np.count_nonzero(differs) if weight is None else weight @ differs) / total
         spread = share * weighted_quantile(
             distance[differs], None if weight is None else weight[differs], 0.5
         )
