@@ -102,7 +102,16 @@ class Rounds:
             plan = near_plan(plan, self.shape, n_crossing)
         plan = closing_plan(plan) if is_close and result.model is model else plan
         is_done = goal.is_met(result) and (is_ahead or not result.model[:-1].any())
-        return result, None if is_done else plan
+        return result, None if is_done or self._fits_every_row(result) else plan
+
+    def _fits_every_row(self, result: Certificate) -> bool:
+        """Then no other model is as good, but for moves that no row sees."""
+        loss, coordinates = self.problem.task.loss, self.coordinates
+        if loss.epsilon or loss.softness or coordinates.rank is None or coordinates.has_effects:
+            return False
+        most = tuning.SHARP_TOLERANCE * loss.least_slope * self.problem.unit
+        is_exact = coordinates.penalty.is_absent and result.objective <= most
+        return is_exact and self.goal.is_met(result)
 
     def draw(self, plan: Plan, centre: Certificate) -> Subproblem:
         problem = self.problem

@@ -170,6 +170,7 @@ def _shuffle_briefly(
         return problem.least_model(), 0.0  # setting up so many weights would outlast all the steps
     data = design.shared("sample", lambda: LocalDataset(_with_mean_weight_1(design.sample)))
     is_tall = data.n_columns <= tuning.NARROW_COLUMNS and design.data.n_weighted > tuning.SMALL_ROWS
+    is_tall &= not problem.penalty.is_absent  # or least squares will mend the start for less
     n_epochs = min(tuning.BRIEF_EPOCHS if is_tall else 1, settings.max_iter)
     whitens = is_tall and problem.whitens_sample
     frame = problem.rotated(sampled=True) if whitens else design.columns.plain
