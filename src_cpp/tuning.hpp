@@ -16,7 +16,7 @@ constexpr double stall_depth = 1e-6;        // of the target: any gap left by th
 constexpr double stiff_contrast = 1e3;      // a constraint may cost the matrix three digits
 
 // Their products' parts. Work is in entries read.
-constexpr Index least_part_work = 1 << 19;  // takes several times as long as waking a thread
+constexpr Index least_part_work = 1 << 20;  // takes several times as long as waking a thread
 constexpr Index max_parts = 16;             // memory is too slow to feed more threads
 constexpr Index products_per_read = 16;     // BLAS makes in the time that one entry takes
 constexpr Index work_per_sum = 32;          // so that clearing and merging the sums costs little

@@ -8,6 +8,7 @@ from shuffleprox._data.moments import Moments
 
 _MOST = 127  # that a signed byte holds
 _EMPTY = -128
+_EXPONENT_BIAS = 1023  # of a float64, whose bits are far quicker to read than its logarithm
 _STEPS = 4  # of the mean, in one standard deviation
 
 
@@ -17,8 +18,9 @@ def pack(moments: Moments, is_rounded: bool) -> dict[str, Any]:
         return vars(moments).copy()
     mean, variance = moments.mean, moments.variance()
     with np.errstate(all="ignore"):
-        level = np.rint(np.log2(variance))
-        centre = np.rint(_STEPS * mean * np.exp2(-level / 2))
+        level = (np.sqrt(2) * variance).view(np.int64) // 2**52 - _EXPONENT_BIAS
+        rounded = ((level + _EXPONENT_BIAS) * 2**52).view(np.float64)
+        centre = np.rint(_STEPS * mean / np.sqrt(rounded))
         fits = (np.abs(level) <= _MOST) & (np.abs(centre) <= _MOST)
     odd = np.flatnonzero(~fits & ((mean != 0) | (variance != 0)))
     return {

@@ -147,7 +147,7 @@ class Training:
             check_factor_size(min(self.data.n_weighted, self.data.n_columns))
         design = self.design(penalties[0])
         heads = None
-        if starts is None:
+        if starts is None and len(self.tasks) > 1:
             progress = Progress(self.settings.max_iter, self.cancelled)
             arguments = (design, self.tasks, penalties[0], self.settings, progress)
             (heads,) = self.run([partial(find_head_starts, *arguments)])

@@ -116,6 +116,8 @@ class DualAscent(NamedTuple):
             _restore_feasibility(rows, penalty, pieces, latest, progress, n_all)
         if sub.coordinates.may_recede(problem.task.loss):
             drain(sub, rows, pieces, new_sum())
+        if job.has_intercept and softness is None and status == Status.SOLVED:
+            _free_stuck_intercept(job.model, rows, pieces, outside)
         if job.has_intercept:
             balance(pieces.dual, pieces.low, pieces.high, outside + pieces.dual.sum())
         if problem.task.loss.one_sided and penalty.is_unlimited and softness is None:
@@ -170,6 +172,24 @@ def balance(dual: Floats, low: Floats, high: Floats, excess: float) -> None:
         room = np.maximum(dual * np.sign(excess), 0.0)
     if total := room.sum():
         dual -= room * (min(max(excess, -total), total) / total)
+
+
+def _free_stuck_intercept(model: Floats, rows: Rows, pieces: Pieces, outside: float) -> None:
+    """With next to no rows at their kink, sweeps move the intercept by only 1 / n at a time.
+
+    It then goes straight to its best value, and the dual values to their subgradients.
+    """
+    low, high, dual = pieces.low, pieces.high, pieces.dual
+    if np.minimum(dual - low, high - dual).sum() >= abs(outside + dual.sum()):
+        return
+    kinks = pieces.y - rows.multiply(model, pieces.row)
+    order = np.argsort(kinks, kind="stable")
+    slopes = outside + low.sum() + np.cumsum((high - low)[order])
+    if 0 < (at := int(np.searchsorted(slopes, 0.0))) < len(order):
+        model[-1] += kinks[order[at]]
+        dual[:] = low
+        dual[order[: at + 1]] = high[order[: at + 1]]
+        dual[order[at]] -= slopes[at]
 
 
 def _stretch(model: Floats, rows: Rows, pieces: Pieces) -> None:

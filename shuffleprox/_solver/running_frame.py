@@ -157,13 +157,21 @@ def _has_grown(past: Moments, window: Moments) -> bool:
     return bool((window.weight * added > past.weight * before).any())
 
 
+def _count_entries(rows: Rows) -> Indices:
+    """Each column's non-zeros."""
+    if not rows.is_sparse:
+        return np.count_nonzero(rows.values, axis=0)
+    values, columns, _ = rows.stored()
+    return np.bincount(columns[values != 0], minlength=rows.n_columns)
+
+
 def _corrected(past: Moments, window: Moments, rows: Rows) -> Moments:
     """The past, with the columns that the window shows to be far narrower scaled down to it."""
     old, new = past.variance(), window.variance()
     has_fallen = (old > _MOST_FALL * new) & (new > 0)
     if window.weight < FIRST_ROWS or not has_fallen.any():
         return past
-    has_fallen &= (rows.matrix() != 0).sum(axis=0) >= min(_ENOUGH_ENTRIES, rows.n_rows)
+    has_fallen &= _count_entries(rows) >= min(_ENOUGH_ENTRIES, rows.n_rows)
     factor = np.sqrt(np.divide(new, old, out=np.ones(len(old)), where=has_fallen))
     mean = np.where(has_fallen, window.mean, past.mean)
     scatter = past.scatter * factor * (factor[:, None] if past.is_full else factor)

@@ -238,8 +238,8 @@ CG_PASSES = 0.01  # charged for a step, so that max_iter bounds them too
 # Dual ascent
 FIRST_SWEEPS = 8.0  # before the first scan, which sets the proximal weight
 LATER_SWEEPS = 12.0  # between scans, which then take a small share of the time
-FIRST_ASCENT_GAP = 1e-4  # in units, while there is no gap to go by
-ASCENT_REDUCTION = 0.003  # of the gap in a round; by then rows set aside may matter again
+FIRST_ASCENT_GAP = 3e-5  # in units, while there is no gap to go by
+ASCENT_REDUCTION = 2e-4  # of the gap in a round; by then rows set aside may matter again
 ASCENT_FACTOR = 0.8  # of the goal, as the sweeps' own estimate of the gap is close
 RUNAWAY = 10  # times the best objective, is a rise that ascent does not recover from
 EARLY_GAP = 0.1  # of the objective; until then any row may change sides
