@@ -7,14 +7,17 @@ order of the rows, or on whether a row is weighted or repeated.
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from shuffleprox._data.blocks import Block
 from shuffleprox._solver import tuning
 from shuffleprox._solver.certificate import Certificate, evaluate, summation_error
 from shuffleprox._solver.coordinates import Coordinates
 from shuffleprox._solver.design import Design
+from shuffleprox._solver.frame import Frame
 from shuffleprox._solver.goal import Goal
 from shuffleprox._solver.joint.models import centred
 from shuffleprox._solver.problem import Problem
 from shuffleprox._solver.progress import Progress
+from shuffleprox._solver.systems import RowSystem
 from shuffleprox._typing import Floats
 
 
@@ -88,10 +91,29 @@ def _mostly_tied(problem: Problem, model: Floats) -> bool:
     return bool(is_tied or not model[:-1].any())
 
 
+def _project_dense(model: Floats, whole: Block, design: Design, progress: Progress) -> Floats:
+    """One factor costs a step of the fit, where LSMR would crawl on correlated columns."""
+    norm, chosen = design.columns.norm, whole.weighted_rows()
+    # On centred and weighted rows, the system's own ridge is a multiple of the norm.
+    frame = Frame(norm, design.columns.moments.mean if design.fit_intercept else None)
+    rows, weight = whole.rows.shifted(frame.shift), whole.weights_at(chosen)
+    scaling = np.full(len(chosen), tuning.PROJECTION_STIFFNESS / rows.n_columns)
+    scaling *= 1.0 if weight is None else weight
+    system = RowSystem(rows, chosen, design.fit_intercept, progress)
+    if not system.factor(scaling, np.append(np.where(norm > 0, norm, np.inf), 0.0)):
+        return model
+    predictions, least = rows.multiply(frame.model_in(model), chosen), np.zeros(len(model))
+    for _ in range(tuning.PROJECTION_SOLVES):
+        least += system.solve(0 * least, rows.multiply(least, chosen) - predictions)[0]
+    return frame.model_out(least)
+
+
 def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
     """For data in memory that are too wide for their null vectors to be listed."""
     whole, columns = design.data.whole, design.columns
     assert whole is not None
+    if not whole.rows.is_sparse:
+        return _project_dense(model, whole, design, progress)
     chosen = whole.weighted_rows()
     shift = 0.0 if columns.plain.shift is None else columns.plain.shift
     rows, variance = whole.rows.shifted(columns.plain.shift), columns.norm
@@ -113,8 +135,8 @@ def _project_wide(model: Floats, design: Design, progress: Progress) -> Floats:
         dtype=float,
     )
     predictions = rows.multiply(centred(model[:-1]), chosen)
-    limit = tuning.MAX_PROJECTION_STEPS
-    scaled = lsmr(operator, predictions, atol=0, btol=0, conlim=0, maxiter=limit)[0]
+    limit, condition = tuning.MAX_PROJECTION_STEPS, tuning.MOST_PROJECTED_CONDITION
+    scaled = lsmr(operator, predictions, atol=0, btol=0, conlim=condition, maxiter=limit)[0]
     result = centred(scale * scaled)
     result[-1] += model[-1] + mean @ model[:-1] + np.sum(shift * (model - result)[:-1])
     return result

@@ -338,3 +338,6 @@ LEAST_INTERVAL = 1e-9  # in units: a shorter interval of intercepts is a point
 BALANCED = 1e-12  # class weights that differ less are equal but for rounding
 TIED_SCORE = 1e-3  # scores this near the margin differ by the solver's errors alone
 MAX_PROJECTION_STEPS = 2000  # of LSMR, which on scaled columns usually takes a few hundred
+MOST_PROJECTED_CONDITION = 1e8  # a weaker direction may be only the rounding of a column's mean
+PROJECTION_STIFFNESS = 1e13  # of the rows beside the norm, leaves a ridge just above rounding
+PROJECTION_SOLVES = 6  # each mends most of what that ridge left of the last
