@@ -1,6 +1,7 @@
 """Dask collections reach the same certified optimum."""
 
 import os
+import sys
 
 import dask
 import dask.array as da
@@ -219,7 +220,7 @@ def test_other_schedulers(scheduler):
     with dask.config.set(
         {
             "scheduler": scheduler,
-            "multiprocessing.context": "fork" if os.name == "posix" else "spawn",
+            "multiprocessing.context": "fork" if sys.platform == "linux" else "spawn",
             "num_workers": 2,
         }
     ):

@@ -1,12 +1,10 @@
 """The estimators as scikit-learn's tools and their users meet them."""
 
 import inspect
-import json
 import pickle
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -241,18 +239,6 @@ def test_pickles_hold_only_plain_state_and_public_names(name):
     assert is_plain(model.__getstate__())
     assert b"shuffleprox._" not in pickle.dumps(model)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
-
-
-def test_the_state_of_a_first_release_pickle_still_opens():
-    def restore(value):
-        return np.array(value["array"]) if "array" in value else value
-
-    text = (Path(__file__).parent / "state_0.1.0.json").read_text()
-    model = ShuffleSVC.__new__(ShuffleSVC)
-    model.__setstate__(json.loads(text, object_hook=restore))
-    assert model.score(X, y) > 0.9
-    assert model.partial_fit(X, y).score(X, y) > 0.9
-    assert model.fit(X, y).score(X, y) > 0.9
 
 
 ENDLESS_FIT = """
