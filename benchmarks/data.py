@@ -34,6 +34,15 @@ def regression(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
     return X, y
 
 
+def square(n: int, d: int) -> Data:
+    """Correlated columns, whose variances along their axes fall off as a power."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d)) / np.sqrt(np.arange(1, d + 1)) @ rng.normal(size=(d, d))
+    X /= X.std(axis=0)
+    scores = X @ rng.normal(size=d)
+    return Data("square", X, np.sign(scores / scores.std() + 0.5 * rng.normal(size=n)))
+
+
 def counts(n: int, d: int, n_classes: int = 2) -> tuple[sp.csr_array, np.ndarray]:
     """Documents of 80 words, whose frequencies fall as in Zipf's law."""
     rng = np.random.default_rng(0)

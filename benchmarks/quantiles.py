@@ -85,6 +85,14 @@ def grids(library: Library) -> None:
         row(name, ms(ours), f"{ours / one:.0f}", ms(theirs), times(theirs and theirs / ours))
     summarise(ratios)
 
+    print()
+    header("99 quantiles (ms)", "Ours", "quantreg br", "Speed-up")
+    for n, d in ((200, 2), (200, 10)):
+        X, y = regression(n, d)
+        fit = partial(ShuffleQuantileRegressor(GRID).fit, X, y)
+        ours, theirs = take_turns(timer(fit), r_timer("br", X, y, GRID))
+        row(f"generated {n} x {d}", ms(ours), ms(theirs), times(theirs and theirs / ours))
+
 
 def bootstrap(library: Library) -> None:
     header("200 replicates (ms)", "Ours", "In single fits", "quantreg pwxy", "conquer", "Speed-up")

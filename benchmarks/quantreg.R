@@ -37,6 +37,7 @@ if (arguments[1] == "pwxy") start <- rq.fit.fnb(X, y, tau)$coefficients
 
 call <- switch(arguments[1],
   sfn = sfn,
+  br = function() sapply(tau, function(each) rq.fit.br(X, y, each)$coefficients),
   pfnb = function() rq.fit.pfnb(X, y, tau)$coefficients,
   pwxy = function() boot.rq.pwxy(X, y, tau, start, replicates)$coefficients,
   conquer = function() conquer::conquer(X[, -1], y, tau, ci = "bootstrap", B = replicates)$coeff

@@ -18,12 +18,16 @@ import scaling
 import research
 import steps
 import terms
+import untuned
 from data import Library
 
 SECTIONS = {
     "dense": headline.dense_svm,
     "sparse": headline.sparse_svm,
     "lad": headline.lad,
+    "typed": untuned.typed,
+    "square": untuned.near_square,
+    "team": untuned.team,
     "defaults": classes.defaults,
     "joint": classes.joint,
     "squared": classes.squared,

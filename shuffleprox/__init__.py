@@ -25,7 +25,7 @@ from shuffleprox.display import ConvergenceDisplay
 from shuffleprox.inference import Summary, summary
 from shuffleprox.regressors import ShuffleL1Regressor, ShuffleQuantileRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConvergenceDisplay",

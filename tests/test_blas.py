@@ -1,6 +1,7 @@
 """A fit leaves BLAS's threads as it found them."""
 
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -99,7 +100,7 @@ def test_a_limit_that_begins_during_a_fit_and_outlasts_it(limit):
     assert counts() == {2}
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is a fork among threads safe")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_child_forked_during_a_fit():
     with fit_under_way():

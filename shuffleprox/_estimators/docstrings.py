@@ -45,7 +45,7 @@ _SINGLE = """\
 warm_start : bool, default=False
     Start from the last fit's model.
 n_jobs : int or None, default=None
-    Threads for the quantiles, or the classes against the rest.
+    Threads for the quantiles, the classes against the rest, or one large problem's passes.
     The result is the same for any number."""
 
 _TOL = """\
