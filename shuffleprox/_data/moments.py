@@ -29,15 +29,21 @@ class Moments:
         weight = self.weight + other.weight
         step = other.mean - self.mean
         scatter = self.scatter + other.scatter
-        scatter += _square(step, self.is_full) * (self.weight * (other.weight / weight))
-        return Moments(weight, self.mean + step * (other.weight / weight), scatter)
+        between = _square(step, self.is_full)
+        between *= self.weight * (other.weight / weight)
+        scatter += between
+        step *= other.weight / weight
+        return Moments(weight, np.add(self.mean, step, out=step), scatter)
 
     @property
     def is_full(self) -> bool:
         return self.scatter.ndim == 2
 
+    def squares(self) -> Floats:
+        return self.scatter.diagonal() if self.is_full else self.scatter
+
     def variance(self) -> Floats:
-        return (self.scatter.diagonal() if self.is_full else self.scatter) / self.weight
+        return self.squares() / self.weight
 
 
 def measure(block: Block, full: bool) -> Moments:

@@ -1,7 +1,8 @@
 """The metric in which Algorithm 1 steps, and the size of step that suits it."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from shuffleprox._typing import Floats
 _EXPONENT_BITS = np.int64(0x7FF << 52)
 
 
-class Geometry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Geometry:
     """The frame of a run and the metric in it, which multiplies each coordinate's step."""
 
     frame: Frame
@@ -54,6 +56,11 @@ class Geometry(NamedTuple):
         squared_norm = float(second_moment.sum()) + has_intercept
         dimension = int(np.count_nonzero(second_moment)) + has_intercept
         return cls(Frame(second_moment), None, has_intercept, squared_norm, dimension)
+
+    @cached_property
+    def metric_of_varied(self) -> Floats:
+        """0 for a column that has never varied: it has no scale by which a value could be far."""
+        return (self.frame.variance > 0) * (1.0 if self.metric is None else self.metric)
 
     @property
     def variance(self) -> float:

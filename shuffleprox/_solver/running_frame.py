@@ -44,12 +44,11 @@ class Framed(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, geometry: Geometry, n_before: float) -> Framed:
-        # A column that has never varied has no scale by which a value could be far.
-        frame, metric = geometry.frame, 1.0 if geometry.metric is None else geometry.metric
+        frame = geometry.frame
         with np.errstate(all="ignore"):
             copies = frame.needs_copy
             rows = frame.take(rows, np.arange(rows.n_rows)) if copies else rows.shifted(frame.shift)
-        norms = rows.squared_norms(np.where(frame.variance > 0, metric, 0.0))
+        norms = rows.squared_norms(geometry.metric_of_varied)
         limit = _USUAL_NORMS * geometry.squared_norm + n_before
         norms = np.fmin(norms + geometry.has_intercept, _HUGE)  # NaN too
         trust = None if norms.max() <= limit else limit / norms.clip(limit)
@@ -126,7 +125,7 @@ class RunningFrame:
             window = _reshaped(self.window, choices.whitens) + window
         if before is not None:
             is_young = window.weight < _WINDOW_SHARE * self.past.weight
-            if is_young and trust is None and not _has_grown(self.past, window):
+            if is_young and trust is None and not _has_grown(self.past, window, before, penalty):
                 self.window = window
                 return before
             window = _corrected(self.past, window, block.rows) + window
@@ -151,10 +150,17 @@ def _geometry(moments: Moments, penalty: Penalty, choices: Choices) -> Geometry:
     return Geometry.preconditioned(frame, penalty, 1.0, choices.fit_intercept)
 
 
-def _has_grown(past: Moments, window: Moments) -> bool:
-    """Whether some column's variance would double: one that was constant takes wrong steps."""
-    before, added = past.variance(), window.variance() + (window.mean - past.mean) ** 2
-    return bool((window.weight * added > past.weight * before).any())
+def _has_grown(past: Moments, window: Moments, view: Framed, penalty: Penalty) -> bool:
+    """Whether some column's curvature would double: one that was constant takes wrong steps.
+
+    Under L2, most of a text's new words add too little for that.
+    """
+    added, before = window.mean - past.mean, past.squares()
+    added *= window.weight * added
+    added += window.squares()
+    if view.geometry.frame.basis is None and view.geometry.metric is not None:
+        added -= past.weight * penalty.l2s
+    return bool((added > before).any())
 
 
 def _count_entries(rows: Rows) -> Indices:

@@ -45,8 +45,7 @@ def doubt_extrapolation(model: Floats, framed: Framed, unit: float, penalty: Pen
     When far rows show that it does vary, that weight shrinks as its variance grows, but no further
     than the usual rows would hardly notice.
     """
-    frame, metric = framed.geometry.frame, framed.geometry.metric
-    root = (frame.variance > 0) * np.sqrt(1.0 if metric is None else metric)
+    frame, root = framed.geometry.frame, np.sqrt(framed.geometry.metric_of_varied)
     far = framed.rows.take(np.flatnonzero(framed.norms > framed.limit)).matrix()
     with np.errstate(all="ignore"):
         scaled, predictions = far @ sp.diags_array(root), far @ frame.model_in(model)[:-1]
