@@ -146,6 +146,8 @@ class Case:
         X, y, weight = dense(self.X[used]), self.y[used], self.weights[used]
         n, d = X.shape
         mean = (X[0] + (X - X[0]).mean(axis=0)) * self.fit_intercept  # exact for a constant
+        if not whiten:  # centring a column of mostly zeros would only fill the solver's matrix
+            mean *= np.count_nonzero(X, axis=0) > n / 10
         scale = np.sqrt(((X - mean) ** 2).mean(axis=0))
         scale[scale <= 1e-14 * np.abs(mean)] = 1.0
         rows, basis = np.c_[X, np.full(n, float(self.fit_intercept))], sp.eye_array(d + 1).tocsr()

@@ -142,7 +142,7 @@ def _restore_feasibility(
     which takes few of them (the feasibility polishing of Applegate et al. 2025).
     """
     is_free = (pieces.low < pieces.dual) & (pieces.dual < pieces.high)
-    free = Pieces(*(field[is_free] for field in pieces._replace(y=0 * pieces.y)))
+    free = Pieces._make(field[is_free] for field in pieces._replace(y=0 * pieces.y))
     n_visits = min(tuning.RESTORING_SWEEPS * len(free.y), n_all * (progress.passes_left - 1))
     if n_visits <= 0:
         return

@@ -70,7 +70,8 @@ def hold_on_bounds(piecewise: Piecewise) -> Piecewise:
         if (constraints := sub.problem.penalty.constraints) is not None:
             pull = pull + sub.centre.multipliers @ constraints.matrix
         dual = np.clip(-pull[kinks.column], kinks.low, kinks.high)
-        piecewise.dual[at] = dual * (piecewise.offset[at] == 0)
+        is_on_bound = piecewise.offset[at] == 0
+        piecewise.dual[at] = dual * is_on_bound
     return piecewise
 
 

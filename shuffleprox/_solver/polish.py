@@ -80,7 +80,8 @@ def _gaps(piecewise: Piecewise, residual: Floats) -> Floats:
     softness = 0.0 if piecewise.softness is None else piecewise.softness
     below, above = piecewise.low - piecewise.dual, piecewise.high - piecewise.dual
     with np.errstate(over="ignore"):
-        rise = np.clip(residual / np.maximum(softness, tuning.LEAST_VARIANCE), below, above)
+        rise = residual / np.maximum(softness, tuning.LEAST_VARIANCE)
+    rise = rise.clip(below, above)
     if piecewise.walls is not None:
         most = piecewise.walls.least_pull + abs(piecewise.dual[piecewise.n_own : piecewise.n_held])
         most = np.append(most, np.full(len(rise) - piecewise.n_held, np.inf))
@@ -107,7 +108,7 @@ def _least_norm(
     if (radius := float(np.linalg.norm(position))) == 0:
         return 0 * move
     side = sides(piecewise) * is_inactive
-    distance = np.maximum(side * piecewise.beyond_curve(move), 0.0)
+    distance = (side * piecewise.beyond_curve(move)).clip(0.0)
     # Few pieces move at all, and a combination with no pattern shows which.
     probe = np.cos(np.arange(len(basis))) @ basis
     is_moved = abs(piecewise.apply(probe) * side) * sub.problem.unit > tuning.LEAST_SLOPE * spans

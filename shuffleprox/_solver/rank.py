@@ -87,7 +87,8 @@ def _measure(
     for start in range(0, len(used), size):
         chosen = used[start : start + size]
         values, sizes = _values(rows, chosen, vectors)
-        noise = COLLINEAR * np.maximum(sizes[-count:], typical[:, None])
+        noise = np.maximum(sizes[-count:], typical[:, None])
+        noise *= COLLINEAR
         n_distinct += (np.abs(values[-count:]) > noise).sum(axis=1)
         weighted = values[-count:] if weight is None else values[-count:] * weight[chosen]
         with_vectors += weighted @ values.T
@@ -168,8 +169,9 @@ def _find_basis(design: Design, ridge: Floats | float, among: Indices | None) ->
     def first_pivots(gram: Floats, variance: Floats, share: float) -> tuple[Indices, Floats]:
         scale = np.sqrt(gram[-1, -1] * (variance + noise) + share * ridges[own])
         scale[-1] /= 2  # so that the intercept is the first pivot, and is never replaced
-        metric = (gram + np.diag(share * ridges[own]))[live][:, live]
-        return pivot(metric, scale[live], tuning.LEAST_PIVOT)
+        ridged = share * ridges[own]
+        metric = gram + np.diag(ridged)
+        return pivot(metric[live][:, live], scale[live], tuning.LEAST_PIVOT)
 
     # The sample settles most cases. A huge cell that it lacks shows in the column's variance.
     gram = design.shared(("sample gram", _key(among)), lambda: _gram(sample, plain.shift, among))
@@ -252,7 +254,8 @@ def _resolve(design: Design, start: _Start, ridges: Floats, absorbed: Absorbed |
         count, lower = corner.shape[1], np.hstack([fit.T[order], corner])
         if count:
             factor = np.block([[factor, np.zeros((len(factor), count))], [lower[:count]]])
-        variance = np.concatenate([variance, own.diagonal()[order[:count]] / total_weight])
+        squares = own.diagonal()[order[:count]]
+        variance = np.append(variance, squares / total_weight)
         replaced = np.concatenate([replaced, pending[order[:count]]])
         fit, pending = lower[count:].T, pending[order[count:]]
 

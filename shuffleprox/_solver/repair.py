@@ -128,7 +128,8 @@ def penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats
     slope = penalty.l2s * weights * is_held
     if kinks is not None:
         error = ROUNDOFF * (sums[DRIFT, :-1] + ROUNDOFF * sums[MAGNITUDE, :-1])
-        most = (np.maximum(penalty.l1s - tuning.ERROR_MARGIN * error, 0.0) * is_held)[kinks.column]
+        inside = penalty.l1s - tuning.ERROR_MARGIN * error
+        most = (inside.clip(0.0) * is_held)[kinks.column]
         dual = piecewise.dual[piecewise.n_held :]
         dual = np.where(kinks.low * kinks.high < 0, np.clip(dual, -most, most), dual)
         slope += np.bincount(kinks.column, dual, len(slope))

@@ -180,7 +180,8 @@ def _with_basis(design: Design, plain: Coordinates, basis: Basis) -> Coordinates
 def _ridge(problem: Problem, most_for_l1: float = math.inf) -> Floats | float:
     """About what the penalty adds to the diagonal of a Gram matrix."""
     n_rows, penalty = problem.n_rows, problem.penalty
-    for_l1 = np.minimum(n_rows * penalty.l1s * penalty.l1s, most_for_l1)
+    squares = n_rows * penalty.l1s * penalty.l1s
+    for_l1 = np.minimum(squares, most_for_l1)
     return n_rows * (penalty.l2s * problem.unit + for_l1)
 
 

@@ -49,7 +49,8 @@ class Flows:
         """A copy of those rows."""
         first, count = self.start[:-1][chosen], np.diff(self.start)[chosen]
         start = np.append(0, np.cumsum(count))
-        at = np.repeat(first - start[:-1], count) + np.arange(start[-1])
+        offsets = first - start[:-1]
+        at = offsets.repeat(count) + np.arange(start[-1])
         return Flows(start, self.rival[at], self.mass[at])
 
     @cached_property

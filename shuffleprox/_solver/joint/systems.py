@@ -265,7 +265,8 @@ class ThresholdSystem(JointSystem):
             if not system.factor(np.append(self.scaling[span], walls), diagonal[block]):
                 return None
             response = cast(RowSystem, system.inner).response_to_pushes()
-            matrix[np.ix_(self.row[span], self.row[span])] += response[: part.n_own, : part.n_own]
+            pairs = np.ix_(self.row[span], self.row[span])
+            matrix[pairs] += response[: part.n_own, : part.n_own]
         return invert(matrix)
 
     def _solve_classes(self, right: Floats, push: Floats) -> tuple[Floats, Floats]:
