@@ -26,7 +26,7 @@ for module in (cluster, datasets, linear_model, metrics):
 # The grid reaches down to models that have no weights left, which is what this warning reports.
 warnings.filterwarnings("ignore", "Most rows tie at the margin")
 pipeline = Pipeline([("tfidf", TfidfVectorizer()), ("svm", ShuffleSVC())])
-Cs, l1_ratios = [0.03, 0.1, 0.3, 1, 3, 10], [0.0, 1.0]
+Cs, l1_ratios = [0.03, 0.1, 0.3, 1, 3], [0.0, 1.0]
 search = GridSearchCV(pipeline, {"svm__C": Cs, "svm__l1_ratio": l1_ratios}, cv=GroupKFold(3))
 search.fit(texts, labels, groups=sources)
 print(f"{len(texts)} paragraphs; best accuracy {search.best_score_:.3f} with {search.best_params_}")

@@ -56,6 +56,34 @@ def test_an_exact_fit_ends_at_once():
     assert abs(model.coef_[3:] @ X[:, 3:].var(axis=0)) < 1e-12  # the least norm
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_equal_columns_whose_penalties_nearly_tie(seed):
+    X, y = word_counts(100, 3000)
+    X, rng = sp.hstack([X, X], "csr"), np.random.default_rng(seed)
+    factor = np.tile(rng.lognormal(size=3000), 2) * (1 + 1e-5 * rng.random(6000))
+    model = ShuffleL1Regressor(1e-4, penalty_factor=factor).fit(X, y)
+    assert model.dual_gap_ <= 1e-6 * model.objective_
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_wide_columns_that_only_an_intercept_would_untangle(convert):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 520)) * (rng.random((400, 520)) < 0.01)
+    X[:, :3], y = rng.normal(size=(400, 3)) + 1e4, rng.normal(size=400)
+    model = ShuffleL1Regressor(fit_intercept=False).fit(convert(X), y)
+    assert model.n_iter_ < 150
+    assert_allclose(model.predict(X), y, atol=1e-8)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_the_least_norm_is_worth_its_rounding_errors(convert):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 600)), rng.normal(size=100)
+    far = X + 1e8 * (np.arange(600) < 3)
+    models = [ShuffleL1Regressor().fit(convert(each), y) for each in (X, far)]
+    assert_allclose(models[1].coef_, models[0].coef_, atol=1e-6)
+
+
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_wide_columns_far_from_zero_give_the_least_norm(convert, fit_intercept):

@@ -32,6 +32,7 @@ def canonical(
     if coordinates.is_absorbed:  # whose exact finish has made the choice, if it could factor
         is_wide = data.in_memory and not (goal.is_exact and coordinates.rank is not None)
         is_wide |= data.in_memory and problem.task.loss.softness > 0
+    is_wide &= coordinates.penalty.is_absent
     is_constant = result.objective + slack >= goal.baseline
     majority = problem.task.positive_share - 0.5
     if coordinates.kept_null is not None:
@@ -48,7 +49,7 @@ def canonical(
     elif problem.task.loss.softness and problem.task.loss.one_sided:
         if is_constant:
             model[:-1], model[-1] = 0.0, design.fit_intercept * 2 * majority
-    elif is_wide and coordinates.penalty.is_absent:
+    elif is_wide:
         model, slack = _project_wide(model, design, progress), goal.gap(result.objective)
     elif is_constant and abs(majority) > tuning.BALANCED:
         model[:-1], model[-1] = 0.0, design.fit_intercept * np.sign(majority)
@@ -58,8 +59,11 @@ def canonical(
         return result
     progress.spend(1)
     other = result.carried_to(evaluate(problem, model, tuning.ROUNDING_SHARE * goal.tol))
+    slack += is_wide * tuning.GRANULES * other.granularity
     is_as_good = other.objective <= result.objective + slack + other.rounding
-    if not (is_as_good and (goal.is_met(other) or not goal.is_met(result))):
+    # Wide models that fit equally well can predict quite differently, which outweighs last bits.
+    is_proved = goal.is_excused(other) if is_wide else goal.is_met(other)
+    if not (is_as_good and (is_proved or not goal.is_met(result))):
         return result
     progress.report("refine", model, other.objective, other.bound)
     return other
@@ -103,8 +107,12 @@ def _project_dense(model: Floats, whole: Block, design: Design, progress: Progre
     if not system.factor(scaling, np.append(np.where(norm > 0, norm, np.inf), 0.0)):
         return model
     predictions, least = rows.multiply(frame.model_in(model), chosen), np.zeros(len(model))
-    for _ in range(tuning.PROJECTION_SOLVES):
-        least += system.solve(0 * least, rows.multiply(least, chosen) - predictions)[0]
+    miss, last = -predictions, np.inf
+    for _ in range(tuning.MAX_PROJECTION_SOLVES):
+        least += system.solve(0 * least, miss)[0]
+        miss = rows.multiply(least, chosen) - predictions
+        if not last > (last := float(scaling @ miss**2)):
+            break
     return frame.model_out(least)
 
 

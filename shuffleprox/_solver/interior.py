@@ -60,10 +60,11 @@ class InteriorPoint(NamedTuple):
             factor = min(factor, tuning.SHARP_TOLERANCE / sub.goal.tol)
         return factor, max_steps, is_sharp
 
-    def loosened(self, sub: Subproblem, job: InteriorJob) -> InteriorJob:
-        """A constraint can call for a long move that no row sees, so each repeat damps it less."""
-        if sub.coordinates.penalty.constraints is None:
-            return job
+    def loosened(self, job: InteriorJob) -> InteriorJob:
+        """Constraints, tangled columns and near ties can call for a long move that few rows see.
+
+        So each repeat damps it less.
+        """
         share = max(self.factor / tuning.INTERIOR_FACTOR, tuning.LEAST_DAMPING)
         return job._replace(proximal_weight=share * job.proximal_weight)
 
@@ -74,7 +75,7 @@ class InteriorPoint(NamedTuple):
         piecewise = piecewise._replace(system=system)
         flat = sub.coordinates.flat(sub.problem.task.loss)
         piecewise, job = make_job(piecewise, guess, piecewise.dual_room(), system, flat)
-        job = self.loosened(sub, job)
+        job = self.loosened(job)
         status, move = run(_core.interior, piecewise, job, factor, max_steps, progress)
         if not is_sharp or status not in (Status.SOLVED, Status.STALLED):
             return conclude(piecewise, status, move)

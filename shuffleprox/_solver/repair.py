@@ -140,6 +140,22 @@ def penalty_slope(piecewise: Piecewise, weights: Floats, sums: Floats) -> Floats
     return np.append(slope, 0.0)
 
 
+def _absorbable(piecewise: Piecewise, slope: Floats) -> Floats:
+    """The least and the most that each coordinate may absorb.
+
+    Under L1 alone, a slope beyond its limit would be charged to every weight. Of two equal columns
+    whose limits nearly tie, the dearer must then take it all.
+    """
+    sub, limits = piecewise.subproblem, np.full((2, len(piecewise.gradient)), np.inf)
+    coordinates, penalty = sub.coordinates, sub.coordinates.penalty
+    if penalty.l2 == 0 and penalty.is_unlimited and coordinates.combinations is None:
+        l1s = penalty.only(coordinates.columns).l1s * sub.problem.n_rows
+        own = slope[:-1] if coordinates.columns is None else slope[coordinates.columns]
+        room = (l1s + [[1.0], [-1.0]] * own).clip(0.0)
+        limits[:, :-1] = np.where(l1s > 0, room / 2, np.inf)
+    return [[-1.0], [1.0]] * limits
+
+
 def repair(
     piecewise: Piecewise, dual: Floats, trial: Certificate, progress: Progress
 ) -> Certificate:
@@ -165,10 +181,12 @@ def repair(
         walls = WallRepairs(problem.penalty.constraints, trial.multipliers, model)
     slope, absorbed = penalty_slope(piecewise, model[:-1], evidence.sums), np.zeros(len(diagonal))
     given, most = np.zeros(len(give)), most_given(piecewise, evidence)
+    absorbable, net = _absorbable(piecewise, slope), np.zeros(len(dual))
     for _ in range(tuning.MAX_REPAIRS):
         residual = sub.coordinates.gradient((evidence.sums[HIGH] + slope) + evidence.sums[LOW])
         move, change = system.solve(-(residual + absorbed + given), 0.0)
         absorbed += diagonal * move + (np.dot(system.dense, move) if np.ndim(system.dense) else 0.0)
+        absorbed = absorbed.clip(*absorbable)
         given = np.clip(given + give * move, -most, most)
         if not np.isfinite(change).all():
             break
@@ -176,9 +194,11 @@ def repair(
             evidence.gap += walls.apply(change[piecewise.n_own :], evidence.sums)
         change = np.clip(sub.for_rows(change[: piecewise.n_own]), -limit, limit)
         _core.accumulate_precisely(working.source, working.position, change, evidence.sums)
-        spent += np.abs(change)
+        spent, net = spent + np.abs(change), net + change
         crosses = spent > room
-        excess = float((spent[crosses] / np.abs(dual[crosses])).max(initial=0.0))
+        # One that is near an end has moved out by its net change at most, and by rounding.
+        outward = (net * np.sign(dual))[crosses] + tuning.MAX_REPAIRS * ROUNDOFF * spent[crosses]
+        excess = float((outward / np.abs(dual[crosses])).max(initial=0.0))
         gap = evidence.gap + float(spent @ (distance + softness / 2 * spent))
         if epsilon:  # a value that crosses 0 meets the tube's other side
             gap += 2 * epsilon * float(np.maximum(spent - np.abs(dual), 0.0).sum())

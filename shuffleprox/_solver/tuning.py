@@ -340,4 +340,4 @@ TIED_SCORE = 1e-3  # scores this near the margin differ by the solver's errors a
 MAX_PROJECTION_STEPS = 2000  # of LSMR, which on scaled columns usually takes a few hundred
 MOST_PROJECTED_CONDITION = 1e8  # a weaker direction may be only the rounding of a column's mean
 PROJECTION_STIFFNESS = 1e13  # of the rows beside the norm, leaves a ridge just above rounding
-PROJECTION_SOLVES = 6  # each mends most of what that ridge left of the last
+MAX_PROJECTION_SOLVES = 100  # each mends some of what that ridge left, and a few usually do
