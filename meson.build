@@ -23,12 +23,15 @@ endif
 is_msvc = cpp.get_argument_syntax() == 'msvc'
 instruction_sets = {'baseline': []}
 dispatch_args = []
-if host_machine.cpu_family() == 'x86_64' and get_option('avx')
-  dispatch_args += '-DSHUFFLEPROX_X86'
+if host_machine.cpu_family() == 'x86_64' and get_option('avx') != 'none'
   avx2 = ['-mavx2', '-mfma']
-  avx512 = avx2 + ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw']
+  dispatch_args += '-DSHUFFLEPROX_AVX2'
   instruction_sets += {'avx2': is_msvc ? ['/arch:AVX2'] : avx2}
-  instruction_sets += {'avx512': is_msvc ? ['/arch:AVX512'] : avx512}
+  if get_option('avx') == 'avx512'
+    avx512 = avx2 + ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw']
+    dispatch_args += '-DSHUFFLEPROX_AVX512'
+    instruction_sets += {'avx512': is_msvc ? ['/arch:AVX512'] : avx512}
+  endif
 endif
 
 # Vectorised gathers and scatters are slower than scalar loads on sparse rows.

@@ -11,9 +11,11 @@ extern const Kernels avx512_kernels;
 
 const Kernels* supported_kernels(int position) {
     if (position == 0) return &baseline_kernels;
-#ifdef SHUFFLEPROX_X86
-    const auto cpu = xsimd::available_architectures();
+    [[maybe_unused]] const auto cpu = xsimd::available_architectures();
+#ifdef SHUFFLEPROX_AVX2
     if (position == 1 && cpu.fma3_avx2) return &avx2_kernels;
+#endif
+#ifdef SHUFFLEPROX_AVX512
     if (position == 2 && cpu.avx512bw && cpu.avx512dq) return &avx512_kernels;
 #endif
     return nullptr;

@@ -151,9 +151,10 @@ def _absorbable(piecewise: Piecewise, slope: Floats) -> Floats:
     if penalty.l2 == 0 and penalty.is_unlimited and coordinates.combinations is None:
         l1s = penalty.only(coordinates.columns).l1s * sub.problem.n_rows
         own = slope[:-1] if coordinates.columns is None else slope[coordinates.columns]
-        room = (l1s + [[1.0], [-1.0]] * own).clip(0.0)
+        room = np.array([l1s + own, l1s - own]).clip(0.0)
         limits[:, :-1] = np.where(l1s > 0, room / 2, np.inf)
-    return [[-1.0], [1.0]] * limits
+    limits[0] *= -1
+    return limits
 
 
 def repair(
