@@ -57,7 +57,7 @@ class DualAscent {
         Random random(job_.seed);
         double margin = infinity;
         bool is_solved = false;
-        while (n_sweeps_ < (job_.average ? max_averaged_sweeps : max_sweeps)) {
+        while (n_sweeps_ < max_sweeps) {
             if (host.should_stop(host.context)) return interrupted;
             permute<Piece>(pieces_, n_active_, random.next());
             job_.visits += static_cast<double>(n_active_);

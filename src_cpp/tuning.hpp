@@ -61,9 +61,8 @@ constexpr double secant_margin = 0.2;       // makes a bracket shrink from both 
 constexpr double stationary_share = 1e-18;  // of the damping, in place of a curvature of 0
 
 // Dual ascent
-constexpr double max_sweeps = 200;  // a call, as sweeps over few rows still pay for every column
-constexpr double max_averaged_sweeps = 2000;  // as a mean must span the slowest circle
-constexpr double hot_gain = 3;                // times the mean gain earns a row extra visits
+constexpr double max_sweeps = 200;    // a call, as sweeps over few rows still pay for every column
+constexpr double hot_gain = 3;        // times the mean gain earns a row extra visits
 constexpr int constraint_passes = 4;  // after each sweep, as neighbours in a chain undo each other
 
 // Block ascent on the multi-class hinge

@@ -31,10 +31,12 @@ def test_classes_that_differ_by_one_row(C):
     assert model.n_iter_ < 40
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.usefixtures("sweeps_alone")
-def test_pure_l1_on_raw_counts():
+def test_pure_l1_on_raw_counts(seed):
     X, scores = word_counts(2000, 10_000)
-    assert ShuffleSVC(l1_ratio=1).fit(X, scores > np.median(scores)).n_iter_ < 2000
+    model = ShuffleSVC(l1_ratio=1, random_state=seed).fit(X, scores > np.median(scores))
+    assert model.n_iter_ < 2000
 
 
 @pytest.mark.usefixtures("sweeps_alone")

@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     is_band: bool = False  # whether only the nearest rows are drawn, as the model is surely close
     least_gap: float = math.inf
     n_idle: int = 0  # rounds in a row that gained nothing
+    n_short: int = 0  # those among them that lacked rows, and so say nothing of the columns
 
     def can_finish(self, shape: Shape) -> bool:
         """A sampled round leaves weights only near their kinks, and the model only near exact."""

@@ -83,6 +83,8 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     n_idle = 0 if is_useful or report.gap < plan.least_gap / 2 else plan.n_idle + 1
     accepted, narrowed = is_accepted(plan, report, shape), shape.with_columns(report.n_columns)
     plan = plan._replace(is_band=False, n_idle=n_idle, least_gap=min(plan.least_gap, report.gap))
+    is_short = not (accepted or shape.is_joint) and report.n_missed > 0
+    plan = plan._replace(n_short=min(plan.n_short + is_short, n_idle))
     if not isinstance(plan.method, DualAscent):
         return _after_newton(plan, report, narrowed, accepted)
     plan = _after_ascent(plan, report, shape, accepted)
@@ -90,7 +92,9 @@ def next_plan(plan: Plan, report: Report, shape: Shape) -> Plan | None:
     is_far = report.gap > tuning.EARLY_GAP * report.objective
     is_far &= shape.is_joint or report.passes < tuning.MOST_WARM_PASSES
     dimension = narrowed.n_weights if is_far else plan.dimension
-    is_cheaper = _ascent_is_cheaper(narrowed, dimension, report.passes, report.passes_left)
+    is_near = report.gap < tuning.NEARLY_MET * report.goal and not shape.is_joint
+    n_swept = report.passes / (tuning.NEAR_PATIENCE if is_near else 1)
+    is_cheaper = _ascent_is_cheaper(narrowed, dimension, n_swept, report.passes_left)
     if is_cheaper or (shape.is_joint and _is_warming(report)):
         return plan
     plan = Plan(InteriorPoint(), 0, dimension)
@@ -288,8 +292,8 @@ def _after_ascent(plan: Plan, report: Report, shape: Shape, accepted: bool) -> P
         lag = report.row_gap / (balance * column_gap)
         power = tuning.TALL_BOOST_POWER if is_tall else tuning.BOOST_POWER
         boost *= min(max(lag, 1 / tuning.MOST_LAG), tuning.MOST_LAG) ** power
-    if shape.has_l2:
-        boost = min(boost, tuning.MOST_L2_BOOST)
+    if shape.has_l2 or plan.method.restores:
+        boost = min(boost, tuning.MOST_BOOST)
     if is_tall:
         weight *= boost / plan.method.boost
     averages = not shape.has_l2 and report.passes > tuning.UNAVERAGED_SWEEPS

@@ -137,9 +137,10 @@ class Rounds:
         """The columns that L1 may keep, if a copy of them fits."""
         if self.goal.is_exact:
             return self.coordinates
-        widenings = [0] if isinstance(plan.method, DualAscent) else [plan.n_idle]
+        n_idle = max(plan.n_idle - plan.n_short, 0)
+        widenings = [0] if isinstance(plan.method, DualAscent) else [n_idle]
         if n_drawn <= 2 * np.count_nonzero(centre.model) and isinstance(plan.method, InteriorPoint):
-            widenings.insert(0, plan.n_idle + 1)  # the rows set the size of its matrix
+            widenings.insert(0, n_idle + 1)  # the rows set the size of its matrix
         for count in widenings:
             narrow = screen(self.problem, self.coordinates, centre, tuning.BREADTH**count)
             if self.shape.can_copy(n_drawn, len(narrow.variance)):

@@ -113,6 +113,7 @@ MOST_PATIENCE = 20  # Newton steps; a finish that takes more is finding rows one
 FIRST_PROXIMAL_WEIGHT = 0.01  # lets the model move by many units
 PROXIMAL_GROWTH = 10  # after a rejected step, as in Levenberg and Marquardt's method
 SWITCH_FACTOR = 1.8  # interior points need more rounds after sweeps than their cost counts
+NEAR_PATIENCE = 2  # times as many sweeps are allowed once their gap nearly meets the goal
 NEARLY_SOLVED = 0.01  # of the objective: a round that gains less began near the optimum
 
 # Neighbouring problems
@@ -248,7 +249,7 @@ WEIGHT_PER_MASS = 0.2  # the proximal weight, for dual values of mean size 1
 GAP_BALANCE = 3  # the rows' gap over the columns', at which both close soonest
 MOST_LAG = 10  # from that balance that is believed, as the gaps are noisy
 BOOST_POWER = 0.3  # damps the response to it, which would oscillate
-MOST_L2_BOOST = 1.5  # with more, separable classes make the model swing without end
+MOST_BOOST = 1.5  # with more, the model can swing without end, as on separable classes
 UNAVERAGED_SWEEPS = 50  # until then the last iterate is the better
 AVERAGED_SHARE = 0.2  # of the sweeps so far make a round, as circles grow slower near the optimum
 RESTORING_SWEEPS = 25  # usually remove every column's excess over the L1 weight
