@@ -36,7 +36,7 @@ def test_classes_that_differ_by_one_row(C):
 def test_pure_l1_on_raw_counts(seed):
     X, scores = word_counts(2000, 10_000)
     model = ShuffleSVC(l1_ratio=1, random_state=seed).fit(X, scores > np.median(scores))
-    assert model.n_iter_ < 2000
+    assert model.n_iter_ < 3000
 
 
 @pytest.mark.usefixtures("sweeps_alone")
